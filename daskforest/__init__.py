@@ -1,0 +1,3 @@
+"""True random forests on Dask."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""Dask graphs: prepare the table, grow the trees, map and reduce over partitions."""

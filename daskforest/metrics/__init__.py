@@ -1,0 +1,1 @@
+"""Quality measures as sums that add across partitions."""

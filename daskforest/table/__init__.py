@@ -1,0 +1,1 @@
+"""One partition of a table: its schema, encoding and binning."""

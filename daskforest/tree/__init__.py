@@ -1,0 +1,1 @@
+"""One tree on arrays: sampling, criteria, split finder, grower and traversal."""
