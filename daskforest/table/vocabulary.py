@@ -1,0 +1,198 @@
+"""The levels of a category: counting them in bounded memory, choosing them, looking them up.
+
+Levels are counted by their *spelling*, which is the same for 7, 7.0 and Decimal("7").
+"""
+
+import decimal
+import heapq
+import itertools
+import math
+import numbers
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from daskforest.table.storage import Values, as_categorical, is_categorical
+
+MAX_LEVELS = 65_000
+# With more distinct values than this, those seen once are identifiers and get no level.
+MAX_LEVELS_WITH_SINGLETONS = 255
+N_COUNTERS = 4 * MAX_LEVELS
+_ROWS_PER_COUNT = 2**18
+_SMALL_BATCH = 64
+
+
+def spell(value: object) -> str:
+    """One text for all the ways to store a value."""
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, numbers.Integral | np.bool_) and not isinstance(value, np.timedelta64):
+        return str(int(value))
+    if isinstance(value, float | np.floating | decimal.Decimal):
+        is_whole = math.isfinite(value) and value == int(value)
+        return str(int(value)) if is_whole else repr(float(value))
+    return str(value)
+
+
+def as_number(spelling: str) -> int | float:
+    """The number that `spell` wrote."""
+    return int(spelling) if spelling.lstrip("-").isdigit() else float(spelling)
+
+
+def _is_arrow_text(values: Values) -> bool:
+    if isinstance(values.dtype, pd.ArrowDtype):
+        return values.dtype.pyarrow_dtype in (pa.string(), pa.large_string())
+    return isinstance(values, pd.arrays.ArrowStringArray)
+
+
+def _factorize(values: Values) -> tuple[np.ndarray, pa.Array]:
+    """Each row's code, -1 if it is missing, and each code's spelling."""
+    if is_categorical(values.dtype):
+        values = as_categorical(values)
+        codes, distinct = values.codes, values.categories.array
+    else:
+        codes, distinct = pd.factorize(
+            values.astype(object) if values.dtype.kind in "ST" else values
+        )
+    if _is_arrow_text(distinct) or distinct.dtype.kind in "iu":
+        return codes, pa.array(distinct).cast(pa.large_string())
+    spellings = [None if value != value else spell(value) for value in distinct]  # Arrow has NaN.
+    return codes, pa.array(spellings, pa.large_string())
+
+
+class LevelCounts(NamedTuple):
+    """A Misra-Gries summary: counts that are each at most `shortfall` too low.
+
+    While `shortfall` is 0 they are exact. It stays 0 if the column has at most N_COUNTERS
+    distinct values and never exceeds `rare`, wherever partitions end.
+    """
+
+    table: pa.Table  # level, count
+    n_values: int
+    shortfall: int
+
+    @property
+    def rare(self) -> int:
+        """The count up to which a value may have been lost from the summary."""
+        return self.n_values // (N_COUNTERS + 1)
+
+
+def _count_slices(values: Values) -> Iterator[LevelCounts]:
+    for start in range(0, max(1, len(values)), _ROWS_PER_COUNT):
+        codes, spellings = _factorize(values[start : start + _ROWS_PER_COUNT])
+        counts = np.bincount(codes[codes >= 0], minlength=len(spellings))
+        table = pa.table({"level": spellings, "count": counts}).filter(counts > 0).drop_null()
+        yield LevelCounts(table, int(table["count"].to_numpy().sum()), 0)
+
+
+def count_levels(values: Values, among: pa.Array | None = None) -> LevelCounts:
+    """Count a column's values, or only those `among` some candidates."""
+    slices = _count_slices(values)
+    if among is not None:
+        slices = (
+            counts._replace(table=counts.table.filter(pc.is_in(counts.table["level"], among)))
+            for counts in slices
+        )
+    total = add_counts([next(slices)])
+    for counts in slices:
+        total = add_counts([total, counts])
+    return total
+
+
+def add_counts(parts: Sequence[LevelCounts]) -> LevelCounts:
+    """The summary of several parts of one column."""
+    joined = pa.concat_tables(part.table for part in parts)
+    sums = joined.group_by("level", use_threads=False).aggregate([("count", "sum")])
+    counts = sums["count_sum"].to_numpy()
+    cut = 0
+    if len(counts) > N_COUNTERS:
+        cut = int(np.partition(counts, -N_COUNTERS - 1)[-N_COUNTERS - 1])
+    return LevelCounts(
+        pa.table({"level": sums["level"], "count": counts - cut}).filter(counts > cut),
+        sum(part.n_values for part in parts),
+        sum(part.shortfall for part in parts) + cut,
+    )
+
+
+def candidates(counts: LevelCounts) -> pa.Array:
+    """The values of an inexact summary that may be more than rare, and need an exact count."""
+    possible = counts.table["count"].to_numpy() + counts.shortfall > max(1, counts.rare)
+    return counts.table["level"].filter(possible).combine_chunks()
+
+
+def choose_levels(counts: LevelCounts, recount: LevelCounts | None) -> list[str]:
+    """The spellings that get a level. `recount` has the exact counts of any `candidates`."""
+    if counts.shortfall == 0:
+        table, too_few = counts.table, int(len(counts.table) > MAX_LEVELS_WITH_SINGLETONS)
+    elif recount is None:
+        return []
+    else:
+        table, too_few = recount.table, max(1, counts.rare)
+    frequent = table.filter(table["count"].to_numpy() > too_few)
+    ranked = frequent.sort_by([("count", "descending"), ("level", "ascending")])
+    return ranked["level"][:MAX_LEVELS].to_pylist()
+
+
+def merge_orders(orders: Iterable[Sequence[str]], numeric: bool) -> list[str]:
+    """One order that keeps each partition's. Levels that none of them compares are sorted."""
+    followers: dict[str, set[str]] = defaultdict(set)
+    for order in orders:
+        for level, follower in itertools.zip_longest(order, order[1:]):
+            followers[level].update([] if follower is None else [follower])
+    waiting = Counter(itertools.chain.from_iterable(followers.values()))
+    key = as_number if numeric else str
+    ready = sorted((key(level), level) for level in followers if not waiting[level])
+    merged = []
+    while ready:
+        merged.append(heapq.heappop(ready)[1])
+        for follower in followers[merged[-1]]:
+            waiting[follower] -= 1
+            if not waiting[follower]:
+                heapq.heappush(ready, (key(follower), follower))
+    if len(merged) < len(followers):
+        raise ValueError("its partitions order their categories differently; give them one dtype")
+    return merged
+
+
+class Lookup:
+    """Finds the index of each value among some levels; NaN if it is missing or not one of them."""
+
+    def __init__(self, levels: Sequence[object]) -> None:
+        self._spellings = [spell(level) for level in levels]
+
+    @cached_property
+    def _as_dict(self) -> dict[str | None, float]:
+        return {spelling: index for index, spelling in enumerate(self._spellings)}
+
+    @cached_property
+    def _as_arrow(self) -> pa.Array:
+        return pa.array(self._spellings, pa.large_string())
+
+    def __call__(self, values: Values) -> np.ndarray:
+        if not self._spellings:
+            return np.full(len(values), np.nan, np.float32)
+        if _is_arrow_text(values):
+            return self._find(values.__arrow_array__())
+        if len(values) <= _SMALL_BATCH and values.dtype.kind not in "mM":
+            return self._find_each(None if pd.isna(value) else spell(value) for value in values)
+        codes, spellings = _factorize(values)
+        return np.append(self._find(spellings), np.float32(np.nan))[codes]
+
+    def _find(self, spellings: pa.Array) -> np.ndarray:
+        # Arrow hashes all the levels on each call, which only a large batch repays.
+        if len(spellings) <= _SMALL_BATCH + len(self._spellings) // 8:
+            return self._find_each(spellings.to_pylist())
+        found = pc.index_in(spellings.cast(pa.large_string()), self._as_arrow)
+        return found.cast(pa.float32()).to_numpy(zero_copy_only=False)
+
+    def _find_each(self, spellings: Iterable[str | None]) -> np.ndarray:
+        indices = self._as_dict
+        return np.array([indices.get(spelling, np.nan) for spelling in spellings], np.float32)
