@@ -1,0 +1,74 @@
+"""How kernels are compiled.
+
+A *kernel* is called from Python, releases the GIL and is cached on disk. A *routine* or an *inline*
+function is called from compiled code only. None of them allocates: the caller owns every array, so
+there is no reference counting and a raw pointer is valid for the whole call.
+"""
+
+import contextlib
+import hashlib
+import logging
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+from numba.extending import register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# No fastmath: it lets the order of sums, and so the forest, depend on the CPU.
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def _hash_compiled_sources() -> str:
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
+    compiled = (source for source in sources if b"daskforest.tree.compiler" in source)
+    return hashlib.sha256(b"".join(compiled)).hexdigest()[:12]
+
+
+SOURCE_HASH = _hash_compiled_sources()
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first call, and keep the result for later processes."""
+    # Numba checks only the kernel's own file for edits. The name is part of its cache key, so this
+    # retires cached code when a callee in any other file changes.
+    function.__qualname__ += f"_{SOURCE_HASH}"
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # raised when no cache folder is writable
+        dispatcher.enable_caching()
+    return cast(Function, dispatcher)
+
+
+def routine(function: Function) -> Function:
+    """Make a function callable from compiled code."""
+    return cast(Function, register_jitable(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def inline(function: Function) -> Function:
+    """Like `routine`, but copied into each caller, where constant arguments specialise it."""
+    decorate = register_jitable(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+    return cast(Function, decorate(function))
+
+
+class _CompilationNotice(event.Listener):
+    """Explains the pause, once per process."""
+
+    def __init__(self) -> None:
+        self._first = threading.Lock()
+
+    def on_start(self, started: event.Event) -> None:
+        ours = started.data["dispatcher"].py_func.__qualname__.endswith(SOURCE_HASH)
+        if ours and self._first.acquire(blocking=False):
+            logging.getLogger("daskforest").warning(
+                "daskforest is compiling for this CPU. Later runs reuse the result."
+            )
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompilationNotice())

@@ -1,0 +1,181 @@
+"""The one grower: take a waiting node, and make it a leaf or a split with two waiting children."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from daskforest.tree.compiler import inline, kernel, routine
+from daskforest.tree.criteria import gain, is_worth_it, may_split
+from daskforest.tree.draft import Draft, Edges, copy_pending, write_child, write_leaf, write_split
+from daskforest.tree.layout import SLOT_MISSING, Work
+from daskforest.tree.levels import shuffle_levels
+from daskforest.tree.partition import codes_beside_cut, compact, partition
+from daskforest.tree.pointers import Pointer, Record, advance, pointers
+from daskforest.tree.search import find_split, read_feature
+from daskforest.tree.totals import summarise
+
+N_SOURCES = 3
+import os
+
+MIN_ROWS_TO_COMPACT = int(os.environ.get("MRC", 64))
+MIN_THINNING = int(
+    os.environ.get("THIN", 8)
+)  # a block is worth making if it has at most this fraction of its source's rows
+
+
+class Sources(NamedTuple):
+    """Where codes are read from: the table, then ever smaller blocks copied from it."""
+
+    table: np.ndarray  # features x rows
+    blocks: np.ndarray
+    starts: np.ndarray  # per source: where its block begins
+    room: np.ndarray  # per source: the rows that its block can take
+    strides: np.ndarray  # per source: the distance between its features
+
+
+@inline
+def _codes_of(sources: Sources, source: int) -> Pointer:
+    return advance(sources.blocks, sources.starts[source]) if source else sources.table
+
+
+@inline
+def _move_closer(work: Work, settings: Record, node: Record, sources: Sources) -> None:
+    # Growth is depth first, so every node that used a block is finished before it is overwritten.
+    old = new = node.source
+    if MIN_ROWS_TO_COMPACT <= node.n_rows <= sources.strides[old] // MIN_THINNING:
+        while new + 1 < N_SOURCES and node.n_rows <= sources.room[new + 1]:
+            new += 1
+    if new != old:
+        codes, block = _codes_of(sources, old), _codes_of(sources, new)
+        sources.strides[new] = compact(work, settings, node, codes, sources.strides[old], block)
+        node.source = new
+
+
+@inline
+def _comes_first(draft: Draft, one: int, other: int) -> bool:
+    return draft.gains[one] > draft.gains[other] or (
+        draft.gains[one] == draft.gains[other] and one < other
+    )
+
+
+@routine
+def _push_heap(draft: Draft, used: Record, split: int) -> None:
+    place = used.heap
+    used.heap += 1
+    while place and _comes_first(draft, split, draft.heap[(place - 1) >> 1]):
+        draft.heap[place] = draft.heap[(place - 1) >> 1]
+        place = (place - 1) >> 1
+    draft.heap[place] = split
+
+
+@routine
+def _take_best_split(settings: Record, draft: Draft, used: Record) -> None:
+    """Best-first growth: release the best split's children or, past the limit, make it a leaf."""
+    heap, best = draft.heap, draft.heap[0]
+    n_leaves = used.leaves + used.heap
+    used.heap -= 1
+    moved, place = heap[used.heap], 0
+    while 2 * place + 1 < used.heap:
+        child = 2 * place + 1
+        child += child + 1 < used.heap and _comes_first(draft, heap[child + 1], heap[child])
+        if _comes_first(draft, moved, heap[child]):
+            break
+        heap[place], place = heap[child], child
+    heap[place] = moved
+    if n_leaves < settings.max_leaves:
+        copy_pending(draft.stack[0], draft.waiting[3 * best + 1])
+        copy_pending(draft.stack[1], draft.waiting[3 * best + 2])
+        used.stack = 2
+    else:
+        copy_pending(draft.stack[0], draft.waiting[3 * best])
+        draft.stack[0].depth, used.stack = settings.max_depth, 1
+
+
+@inline
+def _cut(
+    work: Work,
+    settings: Record,
+    node: Record,
+    sources: Sources,
+    edges: Edges,
+    draft: Draft,
+    used: Record,
+) -> bool:
+    """Split the node if a cut is worth it, and queue its children."""
+    _move_closer(work, settings, node, sources)
+    codes, stride = _codes_of(sources, node.source), sources.strides[node.source]
+    find_split(work, settings, node, codes, stride)
+    if node.feature < 0:
+        return False
+    decrease = gain(work, settings, node)
+    if not is_worth_it(settings, decrease):
+        return False
+    kind = read_feature(
+        work, settings, node, advance(codes, node.feature * stride), node.feature, 0
+    )
+    beside = codes_beside_cut(work.codes, node.n_rows, node.cut)
+    n_left = partition(work, settings, node)
+    if not work.slots[SLOT_MISSING]:
+        node.missing_left = 2 * n_left >= node.n_rows
+    split = write_split(work, settings, node, edges, draft, used, kind, beside)
+    draft.gains[split] = decrease
+    if settings.max_leaves:
+        copy_pending(draft.waiting[3 * split], node)
+        queue, place = draft.waiting, 3 * split + 1
+        _push_heap(draft, used, split)
+    else:
+        queue, place = draft.stack, used.stack
+        used.stack += 2
+    write_child(work, node, split, n_left, 1, queue[place])
+    write_child(work, node, split, n_left, 0, queue[place + 1])
+    return True
+
+
+@inline
+def has_room(used: Record, room: Record) -> bool:
+    return (
+        (used.splits < room.splits)
+        & (used.leaves < room.leaves)
+        & (used.values < room.values)
+        & (used.words < room.words)
+        & (used.stack < room.stack)
+    )
+
+
+@kernel
+def grow_nodes(
+    work_arrays: Work,
+    settings: Record,
+    node: Record,
+    source_arrays: Sources,
+    edge_arrays: Edges,
+    draft_arrays: Draft,
+    used: Record,
+    room: Record,
+) -> bool:
+    """Grow until no node waits. Returns False if the draft needs more room; then call again."""
+    work, sources = pointers(work_arrays), pointers(source_arrays)
+    edges, draft = pointers(edge_arrays), pointers(draft_arrays)
+    shuffle_levels(work, settings)
+    while used.stack or used.heap:
+        if not has_room(used, room):
+            return False
+        if not used.stack:
+            _take_best_split(settings, draft, used)
+        used.stack -= 1
+        pending = draft.stack[used.stack]
+        copy_pending(node, pending)
+        if settings.max_leaves:
+            node.n_constant = 0  # the stack of constant features serves depth-first growth only
+        for index in range(node.n_constant, used.constants):
+            work.is_constant[work.constants[index]] = 0
+        summarise(work, settings, node)
+        if settings.root_weight == 0:
+            settings.root_weight = node.weight / node.weight_scale
+        was_cut = may_split(work, settings, node) and _cut(
+            work, settings, node, sources, edges, draft, used
+        )
+        used.constants = node.n_constant
+        if not was_cut:
+            write_leaf(work, settings, node, draft, used)
+    return True

@@ -1,0 +1,108 @@
+"""Categories: put the levels in an order, then cut that order like a number.
+
+Ordering by the target finds the best subset, but where levels have few rows it finds noise, and
+wins against honest features. There the tree uses its own shuffled order instead.
+"""
+
+import numpy as np
+
+from daskforest.tree.compiler import inline, routine
+from daskforest.tree.histogram import fill_histogram, lane_stride
+from daskforest.tree.keys import below, derive
+from daskforest.tree.layout import ROW_MASK, SLOTS, Work
+from daskforest.tree.pointers import Pointer, Record, advance
+from daskforest.tree.ranking import sort_words
+from daskforest.tree.totals import weight_mask
+
+import os
+
+MIN_ROWS_PER_LEVEL = int(os.environ.get("RPL", 50))
+CELLS_PER_ROW = 2  # summing by level is tried only where it costs about as much as the rows do
+_MEAN_BITS = 30
+
+
+@routine
+def shuffle_of(level_key: int, feature: int, n_levels: int) -> tuple[int, int]:
+    """The tree's order for a feature: level l comes at (l * step + offset) % n_levels."""
+    key = derive(level_key, feature)
+    attempt = 1
+    while True:
+        step = below(derive(key, attempt), n_levels)
+        divisor, rest = n_levels, step
+        while rest:
+            divisor, rest = rest, divisor % rest
+        if divisor == 1:
+            return step, below(derive(key, 0), n_levels)
+        attempt += 1
+
+
+@routine
+def shuffle_levels(work: Work, settings: Record) -> None:
+    """Fill `level_shuffles`, once per tree."""
+    offset = 0
+    for index in range(settings.n_features):
+        feature = work.order[index]
+        n_levels = work.n_levels[feature]
+        if n_levels:
+            step, place = shuffle_of(settings.level_key, feature, n_levels)
+            work.level_offsets[feature], work.level_shuffles[offset] = offset, 0
+            for code in range(1, n_levels + 1):
+                work.level_shuffles[offset + code] = place + 1
+                place += step - (n_levels if place + step >= n_levels else 0)
+            offset += n_levels + 1
+
+
+@inline
+def may_order_by_target(node: Record, n_levels: int) -> bool:
+    enough_for_two = node.n_rows >= 2 * MIN_ROWS_PER_LEVEL
+    return enough_for_two & (n_levels * node.n_lanes <= CELLS_PER_ROW * node.n_rows)
+
+
+@routine
+def sum_by_level(work: Work, settings: Record, node: Record, codes: Pointer, n_levels: int) -> None:
+    fill_histogram(work, settings, node, work.level_sums, codes, n_levels, 1)
+
+
+@inline
+def _level_sum(work: Work, settings: Record, stride: int, index: int, code: int) -> float:
+    is_weight = index >= settings.n_targets
+    cell = work.level_sums[index * stride + code * SLOTS]
+    return float(cell & (weight_mask(settings) if is_weight else -1))
+
+
+@routine
+def order_by_target(work: Work, settings: Record, node: Record, n_levels: int) -> bool:
+    """Turn `level_sums` into `level_ranks`, 0 for an absent level, unless levels are too thin."""
+    stride, words, n_present = lane_stride(n_levels), work.sorting, 0
+    n_weight_lanes = node.n_sums if settings.n_classes else 1
+    weights = advance(work.level_sums, 1)  # a spare slot of the first lane
+    for code in range(1, n_levels + 1):
+        weight = 0.0
+        for index in range(settings.n_targets, settings.n_targets + n_weight_lanes):
+            weight += _level_sum(work, settings, stride, index, code)
+        weights[code * SLOTS], words[n_present] = weight, code
+        n_present += weight > 0
+    if node.n_rows < MIN_ROWS_PER_LEVEL * n_present:
+        return False
+
+    # With several classes or targets, follow the one that differs most between the levels.
+    best_index, best_spread, best_reach = 0, -1.0, 0.0
+    for index in range(node.n_sums):
+        spread = reach = 0.0
+        for i in range(n_present):
+            weight = weights[words[i] * SLOTS]
+            mean = _level_sum(work, settings, stride, index, words[i]) / weight
+            deviation = mean - work.sums[index] / node.weight
+            spread, reach = spread + weight * deviation * deviation, max(reach, mean)
+        if spread > best_spread:
+            best_index, best_spread, best_reach = index, spread, reach
+    scale = (1 << _MEAN_BITS) / best_reach if best_reach > 0 else 0.0
+    for i in range(n_present):
+        mean = _level_sum(work, settings, stride, best_index, words[i]) / weights[words[i] * SLOTS]
+        words[i] |= np.int64(mean * scale) << 32
+    ordered = sort_words(words, n_present, _MEAN_BITS + 1)
+    for code in range(n_levels + 1):
+        work.level_ranks[code] = 0
+    for i in range(n_present):
+        work.level_ranks[ordered[i] & ROW_MASK] = i + 1
+    return True

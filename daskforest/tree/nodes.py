@@ -1,0 +1,55 @@
+"""A fitted tree, as plain arrays.
+
+Splits are numbered in preorder and leaves from left to right, so equal trees have equal arrays. A
+*reference* is a split's number, or `~leaf` for a leaf. The root is split 0, or the only leaf.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from daskforest.tree.compiler import inline
+from daskforest.tree.pointers import Pointer, advance, retype
+
+# `rule` is feature << FEATURE_SHIFT | kind | MISSING_LEFT.
+SPLIT = np.dtype([("threshold", "<f8"), ("rule", "<i4"), ("left", "<i4"), ("right", "<i4")])
+SPLIT_WORDS, RULE_WORD, LEFT_WORD = 5, 2, 3  # the same record, as 32-bit words
+FEATURE_SHIFT, KIND_MASK, MISSING_LEFT = 3, 0b110, 0b001
+
+# What goes left, by kind:
+NUMBER = 0b000  # value <= threshold
+LEVEL_SET = 0b010  # the levels whose bit is set in the words from level_sets[threshold] on
+SHUFFLED = (
+    0b100  # (level * step + offset) % n_levels < cut; threshold is step:offset:cut, 16 bits each
+)
+
+
+class Tree(NamedTuple):
+    splits: np.ndarray
+    level_sets: np.ndarray  # uint64
+    leaf_rows: np.ndarray  # int32: the distinct training rows in each leaf
+    leaf_weights: np.ndarray  # float64: their draws times their weights
+    # With labels, a leaf's slot is ~class if it is pure, else its row in `values`. With real targets
+    # there are no slots, and every leaf has a row.
+    leaf_slots: np.ndarray  # int32
+    values: np.ndarray  # float64, (rows, classes or targets)
+    used_features: np.ndarray  # int32
+    feature_gains: np.ndarray  # float64: the loss that each used feature removed
+    # Kept on request: the target and weight of each leaf's rows, leaf after leaf.
+    row_targets: np.ndarray  # float64
+    row_weights: np.ndarray  # float64
+
+
+@inline
+def split_words(splits: Pointer, index: int) -> Pointer:
+    return advance(retype(splits, np.int32), index * SPLIT_WORDS)
+
+
+@inline
+def threshold_of(split: Pointer) -> Pointer:
+    return retype(split, np.float64)
+
+
+def n_set_words(n_levels: np.ndarray) -> np.ndarray:
+    """The length of a level set, for features with these numbers of levels."""
+    return (n_levels + 63) >> 6

@@ -1,0 +1,154 @@
+"""The split finder: draw a node's features, and search them SLOTS at a time."""
+
+from daskforest.tree.arithmetic import INFINITY
+from daskforest.tree.compiler import inline, routine
+from daskforest.tree.histogram import (
+    bin_limit,
+    choose_shift,
+    coarsen,
+    fill_histogram,
+    gather_codes,
+    last_code_of_bin,
+    slot_codes,
+)
+from daskforest.tree.keys import FIRST_DRAW, below, derive
+from daskforest.tree.layout import SLOT_FEATURE, SLOT_HIGH, SLOT_LOW, SLOTS, Work
+from daskforest.tree.levels import may_order_by_target, order_by_target, sum_by_level
+from daskforest.tree.nodes import LEVEL_SET, NUMBER, SHUFFLED
+from daskforest.tree.pointers import Pointer, Record, advance
+from daskforest.tree.ranking import last_code_of_rank, rank_by_comparing, rank_by_sorting
+from daskforest.tree.scan import scan_histogram
+
+CONSTANT = -1
+COMPARE_UP_TO = 32  # nodes this small try every distinct value
+MIN_WINDOW = 256
+
+
+@inline
+def draw_features(
+    work: Work, settings: Record, node: Record, n_drawn: int, n_wanted: int
+) -> tuple[int, int]:
+    """Go on with the node's shuffle of the features until `n_wanted` are in `candidates`.
+
+    Features known to be constant are drawn like the others and then passed over, so the result is
+    the same with or without that knowledge. Returns how many are drawn, and how many candidates.
+    """
+    order, n_features, key, n_found = work.order, settings.n_features, node.key, 0
+    while (n_found < n_wanted) & (n_drawn < n_features):
+        other = n_drawn + below(derive(key, FIRST_DRAW + n_drawn), n_features - n_drawn)
+        feature = order[other]
+        order[other], work.swaps[n_drawn] = order[n_drawn], (other << 32) | feature
+        work.candidates[n_found] = feature
+        n_found += 1 - work.is_constant[feature]
+        n_drawn += 1
+    return n_drawn, n_found
+
+
+@inline
+def undo_draws(work: Work, n_drawn: int) -> None:
+    for index in range(n_drawn - 1, -1, -1):
+        work.order[work.swaps[index] >> 32] = work.swaps[index] & 0xFFFFFFFF
+
+
+@inline
+def mark_constant(work: Work, node: Record, feature: int) -> None:
+    work.is_constant[feature], work.constants[node.n_constant] = 1, feature
+    node.n_constant += 1
+
+
+@routine
+def reorder_levels(
+    work: Work, feature: int, by_target: bool, codes: Pointer, n_rows: int, slot: int
+) -> int:
+    """Replace a category's codes by their places in an order. Returns the kind of split."""
+    shuffle = advance(work.level_shuffles, work.level_offsets[feature])
+    gather_codes(work, work.level_ranks if by_target else shuffle, codes, n_rows, codes, slot)
+    return LEVEL_SET if by_target else SHUFFLED
+
+
+@inline
+def read_feature(
+    work: Work, settings: Record, node: Record, column: Pointer, feature: int, slot: int
+) -> int:
+    """Put a feature's ordered codes in a slot. Returns the kind of split it allows, or CONSTANT."""
+    codes, n_levels = slot_codes(work, settings, slot), work.n_levels[feature]
+    work.slots[SLOT_FEATURE + slot] = feature
+    if not gather_codes(work, column, work.rows, node.n_rows, codes, slot):
+        return CONSTANT
+    if not n_levels:
+        return NUMBER
+    by_target = may_order_by_target(node, n_levels)
+    if by_target:
+        sum_by_level(work, settings, node, codes, n_levels)
+        by_target = order_by_target(work, settings, node, n_levels)
+    return reorder_levels(work, feature, by_target, codes, node.n_rows, slot)
+
+
+@inline
+def _search_slots(work: Work, settings: Record, node: Record, width: int) -> None:
+    """Bin, sum and scan the first `width` slots."""
+    n_rows, capacity, limit = node.n_rows, settings.capacity, bin_limit(settings, node)
+    compare = n_rows <= min(COMPARE_UP_TO, limit if limit else n_rows)
+    # Sorting is for max_bins=None. Its windows keep the histogram no larger than the node.
+    sort, window, n_distinct = False, 0, 0
+    if not limit and not compare:
+        limit = window = max(2 * n_rows // node.n_lanes, MIN_WINDOW)
+        for slot in range(width):
+            sort |= work.slots[SLOT_HIGH + slot] - work.slots[SLOT_LOW + slot] >= window
+    bins, skip = work.ranks if compare | sort else work.codes, 0
+    while True:
+        n_bins = n_rows if compare else 0
+        for slot in range(width):
+            codes, ranks = slot_codes(work, settings, slot), advance(work.ranks, slot * capacity)
+            if compare:
+                rank_by_comparing(codes, n_rows, ranks)
+            elif sort:
+                high = work.slots[SLOT_HIGH + slot]
+                found = rank_by_sorting(codes, n_rows, high, work.sorting, skip, window, ranks)
+                n_distinct = max(n_distinct, found)
+                n_bins = max(min(n_distinct - skip, window + 1), 1)
+            else:
+                n_bins = max(n_bins, choose_shift(work, slot, limit))
+                coarsen(work, codes, n_rows, slot)
+        fill_histogram(work, settings, node, work.histogram, bins, n_bins, width)
+        slot, last_bin = scan_histogram(work, settings, node, n_bins, width)
+        if slot >= 0 and compare | sort:
+            codes, ranks = slot_codes(work, settings, slot), advance(work.ranks, slot * capacity)
+            node.cut = last_code_of_rank(codes, ranks, n_rows, last_bin)
+        elif slot >= 0:
+            node.cut = last_code_of_bin(work, slot, last_bin)
+        skip += window
+        if skip + 1 >= n_distinct:
+            return
+
+
+@inline
+def forget_cut(node: Record) -> None:
+    node.feature, node.score, node.tiebreak = -1, -INFINITY, 0.0
+
+
+@routine
+def find_split(work: Work, settings: Record, node: Record, source: Pointer, stride: int) -> None:
+    """Record in the node its best cut among `max_features` features that vary in it."""
+    forget_cut(node)
+    n_missing = settings.max_features
+    n_drawn = n_candidates = candidate = width = 0
+    while True:
+        if candidate == n_candidates:
+            n_drawn, n_candidates = draw_features(work, settings, node, n_drawn, n_missing)
+            candidate = 0
+        if n_candidates:
+            feature = work.candidates[candidate]
+            candidate += 1
+            column = advance(source, feature * stride)
+            if read_feature(work, settings, node, column, feature, width) == CONSTANT:
+                mark_constant(work, node, feature)
+            else:
+                width, n_missing = width + 1, n_missing - 1
+        done = (n_missing == 0) | (n_candidates == 0)
+        if (width == SLOTS) | (done & (width > 0)):
+            _search_slots(work, settings, node, width)
+            width = 0
+        if done:
+            break
+    undo_draws(work, n_drawn)
