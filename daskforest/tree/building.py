@@ -10,7 +10,18 @@ from daskforest.tree.draft import SIZES, Draft, Edges
 from daskforest.tree.grower import grow_nodes
 from daskforest.tree.keys import Purpose, tree_key
 from daskforest.tree.layout import NODE, PENDING
-from daskforest.tree.nodes import FEATURE_SHIFT, SPLIT, SPLIT_WORDS, Tree, n_set_words
+from daskforest.tree.nodes import (
+    FEATURE_SHIFT,
+    KIND_MASK,
+    RANK_BITS,
+    RANKED,
+    RANKS_PER_WORD,
+    SPLIT,
+    SPLIT_WORDS,
+    Tree,
+    n_rank_words,
+    n_set_words,
+)
 from daskforest.tree.pointers import Record
 from daskforest.tree.pruning import Grown, tidy
 from daskforest.tree.recipe import Recipe, Rows
@@ -25,6 +36,10 @@ class Root(NamedTuple):
     key: int
     depth: int = 0
     tree_weight: float = 0.0  # of the whole tree's sample; 0 if this is its root
+    bounds: tuple[float, float] = (-math.inf, math.inf)
+
+    def pending(self, n_rows: int) -> tuple:
+        return 0, n_rows, self.depth, self.key, -1, 0, 0, *self.bounds
 
 
 def root_of(recipe: Recipe, tree: int) -> Root:
@@ -33,10 +48,7 @@ def root_of(recipe: Recipe, tree: int) -> Root:
 
 def bag_counts(recipe: Recipe, tree: int, rows: Rows, first_row: int = 0) -> np.ndarray:
     """How often the tree uses each row. A row of weight 0 may be drawn, but is never used."""
-    if rows.units is None:
-        counts = recipe.bagging.counts(tree, first_row, first_row + rows.n_rows)
-    else:
-        counts = recipe.bagging.counts_of(tree, rows.units)
+    counts = recipe.bagging.row_counts(tree, first_row, rows.n_rows, rows.units)
     if rows.weights is not None:
         counts *= rows.weights > 0
     return counts
@@ -48,26 +60,29 @@ def grow_tree(recipe: Recipe, tree: int, table: Rows) -> Tree:
     if not counts.any():
         recipe = prior_only(recipe)
         counts = bag_counts(recipe, tree, table)
-    return grow_from_sample(recipe, tree, table, counts)
+    return finish(recipe, tree, grow_subtree(recipe, tree, table, counts, root_of(recipe, tree)))
 
 
 def prior_only(recipe: Recipe) -> Recipe:
     """For a bag with no weight in it: one leaf that holds the mean of all rows."""
-    rules, bagging = replace(recipe.rules, max_depth=0), replace(recipe.bagging, method="all")
+    rules, bagging = (
+        replace(recipe.rules, max_depth=0, balance_each_bag=False),
+        replace(recipe.bagging, method="all"),
+    )
     return replace(recipe, rules=rules, bagging=bagging)
 
 
-def grow_from_sample(recipe: Recipe, tree: int, rows: Rows, counts: np.ndarray) -> Tree:
-    """Grow a tree from rows that include all of its draws."""
-    if recipe.rules.balance_each_bag:
-        drawn = np.bincount(rows.targets, counts, recipe.n_classes)
-        factors = (drawn.sum() / np.count_nonzero(drawn) / np.maximum(drawn, 1))[rows.targets]
-        rows = rows._replace(weights=factors if rows.weights is None else factors * rows.weights)
-    return finish(recipe, grow_subtree(recipe, tree, rows, counts, root_of(recipe, tree)))
+def _balanced(rows: Rows, counts: np.ndarray, n_classes: int) -> Rows:
+    """Weight the rows so that each class in the bag has the same share of the draws."""
+    drawn = np.bincount(rows.targets, counts, n_classes)
+    factors = (drawn.sum() / np.count_nonzero(drawn) / np.maximum(drawn, 1))[rows.targets]
+    return rows._replace(weights=factors if rows.weights is None else factors * rows.weights)
 
 
 def grow_subtree(recipe: Recipe, tree: int, rows: Rows, counts: np.ndarray, root: Root) -> Grown:
     """Grow everything below `root`, from the rows whose count is not 0."""
+    if recipe.rules.balance_each_bag:
+        rows = _balanced(rows, counts, recipe.n_classes)
     work, settings, n_drawn = make_work(recipe, tree, rows, counts)
     settings["root_weight"] = root.tree_weight
     sources, edges = make_sources(recipe, rows.codes), Edges(*map(frozen, recipe.edges))
@@ -78,7 +93,7 @@ def grow_subtree(recipe: Recipe, tree: int, rows: Rows, counts: np.ndarray, root
     room["values"] = room["leaves"] // max(recipe.n_classes, 1) + 1
     room["words"], room["stack"] = 1024, 128
     draft = make_draft(recipe, room)
-    draft.stack[0] = (0, n_drawn, root.depth, root.key, -1, 0, 0, -math.inf, math.inf)
+    draft.stack[0] = root.pending(n_drawn)
     used["stack"] = 1
     while not grow_nodes(work, settings, node, sources, edges, draft, used, room):
         for name in SIZES.names or ():
@@ -133,11 +148,28 @@ def trim(
     return Grown(tree, draft.gains[:n_splits])
 
 
-def finish(recipe: Recipe, grown: Grown, in_order: bool = True) -> Tree:
-    """Prune, restore preorder where growth did not keep it, and total the gains by feature."""
-    if recipe.rules.max_leaf_nodes or recipe.rules.ccp_alpha or not in_order:
+def finish(recipe: Recipe, tree: int, grown: Grown) -> Tree:
+    """Prune, restore preorder where growth did not keep it, and add what is kept per feature."""
+    if recipe.rules.max_leaf_nodes or recipe.rules.ccp_alpha:
         grown = tidy(grown, recipe.n_levels, recipe.rules.ccp_alpha)
     features = grown.tree.splits["rule"] >> FEATURE_SHIFT
     gains = np.bincount(features, grown.gains).astype(np.float64)
     used = np.flatnonzero(gains).astype(np.int32)
-    return grown.tree._replace(used_features=used, feature_gains=gains[used])
+    finished = grown.tree._replace(used_features=used, feature_gains=gains[used])
+    return _with_rank_tables(recipe, tree, finished) if recipe.level_offsets[-1] else finished
+
+
+def _with_rank_tables(recipe: Recipe, number: int, tree: Tree) -> Tree:
+    """Store the tree's order of each category that it cuts by rank."""
+    ranked = np.flatnonzero(tree.splits["rule"] & KIND_MASK == RANKED)
+    features = tree.splits["rule"][ranked] >> FEATURE_SHIFT
+    is_used = np.bincount(features, minlength=len(recipe.n_levels)) > 0
+    sizes = n_rank_words(recipe.n_levels) * is_used * RANKS_PER_WORD
+    starts = np.cumsum(sizes) - sizes
+    levels = np.arange(sizes.sum()) - np.repeat(starts, sizes)
+    places = levels + np.repeat(recipe.level_offsets[:-1] + 1, sizes)
+    ranks = recipe.level_shuffles(number).take(places, mode="clip")
+    ranks[levels >= np.repeat(recipe.n_levels, sizes)] = 0
+    first_words = len(tree.level_sets) + starts // RANKS_PER_WORD
+    tree.splits["threshold"][ranked] += first_words[features] << RANK_BITS
+    return tree._replace(level_sets=np.concatenate([tree.level_sets, ranks.view(np.uint64)]))

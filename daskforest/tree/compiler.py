@@ -6,6 +6,7 @@ there is no reference counting and a raw pointer is valid for the whole call.
 """
 
 import contextlib
+import functools
 import hashlib
 import logging
 import threading
@@ -23,20 +24,25 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
-def _hash_compiled_sources() -> str:
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    compiled = (source for source in sources if b"daskforest.tree.compiler" in source)
-    return hashlib.sha256(b"".join(compiled)).hexdigest()[:12]
+_MARK = "_sources_"
 
 
-SOURCE_HASH = _hash_compiled_sources()
+@functools.cache
+def _hash_sources(folder: Path) -> str:
+    """A kernel may call compiled code of this package, and of its own."""
+    here = Path(__file__).parent
+    sources = [path.read_bytes() for path in sorted(here.glob("*.py"))]
+    if folder != here:
+        own = (path.read_bytes() for path in sorted(folder.glob("*.py")))
+        sources += [source for source in own if __name__.encode() in source]
+    return hashlib.sha256(b"".join(sources)).hexdigest()[:12]
 
 
 def kernel(function: Function) -> Function:
     """Compile on first call, and keep the result for later processes."""
     # Numba checks only the kernel's own file for edits. The name is part of its cache key, so this
     # retires cached code when a callee in any other file changes.
-    function.__qualname__ += f"_{SOURCE_HASH}"
+    function.__qualname__ += _MARK + _hash_sources(Path(function.__code__.co_filename).parent)
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # raised when no cache folder is writable
         dispatcher.enable_caching()
@@ -61,7 +67,7 @@ class _CompilationNotice(event.Listener):
         self._first = threading.Lock()
 
     def on_start(self, started: event.Event) -> None:
-        ours = started.data["dispatcher"].py_func.__qualname__.endswith(SOURCE_HASH)
+        ours = _MARK in started.data["dispatcher"].py_func.__qualname__
         if ours and self._first.acquire(blocking=False):
             logging.getLogger("daskforest").warning(
                 "daskforest is compiling for this CPU. Later runs reuse the result."

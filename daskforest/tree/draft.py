@@ -8,7 +8,6 @@ import numpy as np
 from daskforest.tree.compiler import inline, routine
 from daskforest.tree.keys import derive
 from daskforest.tree.layout import Work
-from daskforest.tree.levels import shuffle_of
 from daskforest.tree.nodes import (
     FEATURE_SHIFT,
     LEFT_WORD,
@@ -18,7 +17,7 @@ from daskforest.tree.nodes import (
     split_words,
     threshold_of,
 )
-from daskforest.tree.pointers import Record
+from daskforest.tree.pointers import Record, signed
 from daskforest.tree.totals import target_origin
 
 _LARGEST = sys.float_info.max
@@ -106,14 +105,13 @@ def _write_level_set(work: Work, node: Record, draft: Draft, used: Record) -> in
     for level in range(n_levels):
         rank = work.level_ranks[level + 1]
         goes_left = rank <= node.cut if rank else node.missing_left != 0
-        draft.level_sets[first + (level >> 6)] |= np.int64(goes_left) << (level & 63)
+        draft.level_sets[first + (level >> 6)] |= signed(goes_left) << (level & 63)
     return first
 
 
 @inline
 def write_split(
     work: Work,
-    settings: Record,
     node: Record,
     edges: Edges,
     draft: Draft,
@@ -131,9 +129,7 @@ def write_split(
     elif kind == LEVEL_SET:
         threshold = _write_level_set(work, node, draft, used)
     else:
-        n_levels = work.n_levels[feature]
-        step, offset = shuffle_of(settings.level_key, feature, n_levels)
-        threshold = (step << 32) | (offset << 16) | ((below + above) >> 1 if above else n_levels)
+        threshold = (below + above) >> 1 if above else work.n_levels[feature]
     split = split_words(draft.splits, index)
     threshold_of(split)[0] = threshold
     split[RULE_WORD] = (feature << FEATURE_SHIFT) | kind | node.missing_left

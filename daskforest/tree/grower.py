@@ -8,19 +8,14 @@ from daskforest.tree.compiler import inline, kernel, routine
 from daskforest.tree.criteria import gain, is_worth_it, may_split
 from daskforest.tree.draft import Draft, Edges, copy_pending, write_child, write_leaf, write_split
 from daskforest.tree.layout import SLOT_MISSING, Work
-from daskforest.tree.levels import shuffle_levels
 from daskforest.tree.partition import codes_beside_cut, compact, partition
 from daskforest.tree.pointers import Pointer, Record, advance, pointers
 from daskforest.tree.search import find_split, read_feature
 from daskforest.tree.totals import summarise
 
 N_SOURCES = 3
-import os
-
-MIN_ROWS_TO_COMPACT = int(os.environ.get("MRC", 64))
-MIN_THINNING = int(
-    os.environ.get("THIN", 8)
-)  # a block is worth making if it has at most this fraction of its source's rows
+MIN_ROWS_TO_COMPACT = 64
+MIN_THINNING = 8  # a block is worth making if its source has this many times its rows
 
 
 class Sources(NamedTuple):
@@ -117,7 +112,7 @@ def _cut(
     n_left = partition(work, settings, node)
     if not work.slots[SLOT_MISSING]:
         node.missing_left = 2 * n_left >= node.n_rows
-    split = write_split(work, settings, node, edges, draft, used, kind, beside)
+    split = write_split(work, node, edges, draft, used, kind, beside)
     draft.gains[split] = decrease
     if settings.max_leaves:
         copy_pending(draft.waiting[3 * split], node)
@@ -156,7 +151,6 @@ def grow_nodes(
     """Grow until no node waits. Returns False if the draft needs more room; then call again."""
     work, sources = pointers(work_arrays), pointers(source_arrays)
     edges, draft = pointers(edge_arrays), pointers(draft_arrays)
-    shuffle_levels(work, settings)
     while used.stack or used.heap:
         if not has_room(used, room):
             return False

@@ -5,8 +5,6 @@
 The histogram is laid out as [lane][bin][slot], so one vector load reads a bin of every slot.
 """
 
-import numpy as np
-
 from daskforest.tree.compiler import inline, routine
 from daskforest.tree.layout import (
     SLOT_HIGH,
@@ -17,7 +15,7 @@ from daskforest.tree.layout import (
     STEP,
     Work,
 )
-from daskforest.tree.pointers import Pointer, Record, advance, bit_length
+from daskforest.tree.pointers import Pointer, Record, advance, bit_length, signed
 from daskforest.tree.simd import (
     gather,
     largest,
@@ -53,7 +51,7 @@ def gather_codes(
         lowest, highest = minimum(lowest, step), maximum(highest, step)
         lowest_present = minimum(lowest_present, step - 1)
     low, high = smallest(lowest), largest(highest)
-    work.slots[SLOT_LOW + slot] = np.int64(smallest(lowest_present)) + 1
+    work.slots[SLOT_LOW + slot] = signed(smallest(lowest_present)) + 1
     work.slots[SLOT_HIGH + slot], work.slots[SLOT_MISSING + slot] = high, low == 0
     return low != high
 

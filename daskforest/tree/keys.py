@@ -9,10 +9,11 @@ from enum import IntEnum
 import numpy as np
 
 from daskforest.tree.compiler import inline, kernel
+from daskforest.tree.pointers import signed, unsigned
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_MIX_1 = np.uint64(0xBF58476D1CE4E5B9)
-_MIX_2 = np.uint64(0x94D049BB133111EB)
+_GOLDEN = unsigned(0x9E3779B97F4A7C15)
+_MIX_1 = unsigned(0xBF58476D1CE4E5B9)
+_MIX_2 = unsigned(0x94D049BB133111EB)
 
 # What a node's key is asked for. Indices from FIRST_DRAW on are its feature draws.
 LEFT_CHILD, RIGHT_CHILD, FIRST_DRAW = 0, 1, 2
@@ -30,10 +31,10 @@ class Purpose(IntEnum):
 @inline
 def derive(key: int, index: int) -> int:
     """Output number `index` of the SplitMix64 generator started at `key`, as a signed integer."""
-    state = np.uint64(key) + np.uint64(index + 1) * _GOLDEN
-    state = (state ^ (state >> np.uint64(30))) * _MIX_1
-    state = (state ^ (state >> np.uint64(27))) * _MIX_2
-    return np.int64(state ^ (state >> np.uint64(31)))  # type: ignore[return-value]
+    state = unsigned(key) + unsigned(index + 1) * _GOLDEN
+    state = (state ^ (state >> unsigned(30))) * _MIX_1
+    state = (state ^ (state >> unsigned(27))) * _MIX_2
+    return signed(state ^ (state >> unsigned(31)))
 
 
 @inline

@@ -46,7 +46,6 @@ SETTINGS = np.dtype(
         ("min_decrease", "f8"),
         ("loss_scale", "f8"),  # from summed scores to the criterion's customary unit
         ("root_weight", "f8"),  # 0 until the root is measured
-        ("level_key", "i8"),
         ("n_features", "i8"),  # that this tree may use
         ("capacity", "i8"),  # distance between the rows of a two-dimensional per-row buffer
     ]

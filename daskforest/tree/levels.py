@@ -4,52 +4,16 @@ Ordering by the target finds the best subset, but where levels have few rows it 
 wins against honest features. There the tree uses its own shuffled order instead.
 """
 
-import numpy as np
-
 from daskforest.tree.compiler import inline, routine
 from daskforest.tree.histogram import fill_histogram, lane_stride
-from daskforest.tree.keys import below, derive
 from daskforest.tree.layout import ROW_MASK, SLOTS, Work
-from daskforest.tree.pointers import Pointer, Record, advance
+from daskforest.tree.pointers import Pointer, Record, advance, signed
 from daskforest.tree.ranking import sort_words
 from daskforest.tree.totals import weight_mask
 
-import os
-
-MIN_ROWS_PER_LEVEL = int(os.environ.get("RPL", 50))
+MIN_ROWS_PER_LEVEL = 50
 CELLS_PER_ROW = 2  # summing by level is tried only where it costs about as much as the rows do
 _MEAN_BITS = 30
-
-
-@routine
-def shuffle_of(level_key: int, feature: int, n_levels: int) -> tuple[int, int]:
-    """The tree's order for a feature: level l comes at (l * step + offset) % n_levels."""
-    key = derive(level_key, feature)
-    attempt = 1
-    while True:
-        step = below(derive(key, attempt), n_levels)
-        divisor, rest = n_levels, step
-        while rest:
-            divisor, rest = rest, divisor % rest
-        if divisor == 1:
-            return step, below(derive(key, 0), n_levels)
-        attempt += 1
-
-
-@routine
-def shuffle_levels(work: Work, settings: Record) -> None:
-    """Fill `level_shuffles`, once per tree."""
-    offset = 0
-    for index in range(settings.n_features):
-        feature = work.order[index]
-        n_levels = work.n_levels[feature]
-        if n_levels:
-            step, place = shuffle_of(settings.level_key, feature, n_levels)
-            work.level_offsets[feature], work.level_shuffles[offset] = offset, 0
-            for code in range(1, n_levels + 1):
-                work.level_shuffles[offset + code] = place + 1
-                place += step - (n_levels if place + step >= n_levels else 0)
-            offset += n_levels + 1
 
 
 @inline
@@ -99,7 +63,7 @@ def order_by_target(work: Work, settings: Record, node: Record, n_levels: int) -
     scale = (1 << _MEAN_BITS) / best_reach if best_reach > 0 else 0.0
     for i in range(n_present):
         mean = _level_sum(work, settings, stride, best_index, words[i]) / weights[words[i] * SLOTS]
-        words[i] |= np.int64(mean * scale) << 32
+        words[i] |= signed(mean * scale) << 32
     ordered = sort_words(words, n_present, _MEAN_BITS + 1)
     for code in range(n_levels + 1):
         work.level_ranks[code] = 0

@@ -4,6 +4,7 @@ Splits are numbered in preorder and leaves from left to right, so equal trees ha
 *reference* is a split's number, or `~leaf` for a leaf. The root is split 0, or the only leaf.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,9 +20,10 @@ FEATURE_SHIFT, KIND_MASK, MISSING_LEFT = 3, 0b110, 0b001
 # What goes left, by kind:
 NUMBER = 0b000  # value <= threshold
 LEVEL_SET = 0b010  # the levels whose bit is set in the words from level_sets[threshold] on
-SHUFFLED = (
-    0b100  # (level * step + offset) % n_levels < cut; threshold is step:offset:cut, 16 bits each
-)
+# The levels whose 16-bit rank is at most threshold % 2**16, in the table that starts at the word
+# level_sets[threshold // 2**16]. Rank 0 stands for missing. A tree has one table for each feature.
+RANKED = 0b100
+RANK_BITS, RANKS_PER_WORD = 16, 4
 
 
 class Tree(NamedTuple):
@@ -53,3 +55,15 @@ def threshold_of(split: Pointer) -> Pointer:
 def n_set_words(n_levels: np.ndarray) -> np.ndarray:
     """The length of a level set, for features with these numbers of levels."""
     return (n_levels + 63) >> 6
+
+
+def n_rank_words(n_levels: np.ndarray) -> np.ndarray:
+    return -(-n_levels // RANKS_PER_WORD)
+
+
+def join_trees(trees: Sequence[Tree]) -> Tree:
+    """Lay each of the trees' arrays end to end."""
+    # NumPy copies records field by field, which is many times slower than copying their words.
+    as_words = (tree._replace(splits=tree.splits.view(np.int32)) for tree in trees)
+    joined = Tree(*map(np.concatenate, zip(*as_words, strict=True)))
+    return joined._replace(splits=joined.splits.view(SPLIT))

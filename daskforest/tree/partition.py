@@ -5,7 +5,7 @@ import numpy as np
 from daskforest.tree.compiler import inline, routine
 from daskforest.tree.histogram import gather_codes
 from daskforest.tree.layout import ROW_MASK, STEP, Work
-from daskforest.tree.pointers import Pointer, Record, advance, retype
+from daskforest.tree.pointers import Pointer, Record, advance, retype, signed, unsigned
 from daskforest.tree.search import mark_constant
 from daskforest.tree.simd import (
     first_lanes,
@@ -28,7 +28,7 @@ def codes_beside_cut(codes: Pointer, n_rows: int, cut: int) -> tuple[int, int]:
         step = load(codes, i, STEP)
         below = maximum(below, where(step <= cut, step, 0))
         above = minimum(above, where(step <= cut, -1, step - 1))
-    return np.int64(largest(below)), np.int64(largest((above & 0) + smallest(above) + 1))
+    return signed(largest(below)), signed(largest((above & 0) + smallest(above) + 1))
 
 
 @inline
@@ -40,7 +40,7 @@ def _partition_words(
     for i in range(n_rows):
         word = words[i]
         words[n_left] = spill[i - n_left] = word
-        n_left += np.uint64(codes[i] - bias) <= np.uint64(cut - bias)
+        n_left += unsigned(codes[i] - bias) <= unsigned(cut - bias)
     right = advance(words, n_left)
     for i in range(0, n_rows - n_left, STEP):
         inside = first_lanes(n_rows - n_left - i, STEP)

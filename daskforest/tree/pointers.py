@@ -6,12 +6,15 @@ array is seven. That makes the grower both faster and several times quicker to c
 
 from typing import Any, TypeAlias
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-# Naming daskforest.tree.compiler here puts this file in the cache key.
+# Casts. To a type checker, compiled code has only Python's own int.
+signed: Any = np.int64
+unsigned: Any = np.uint64
 
 Pointer: TypeAlias = Any
 Record: TypeAlias = Any  # one element of a structured array, passed by reference

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskforest.tree.compiler import kernel
-from daskforest.tree.nodes import FEATURE_SHIFT, KIND_MASK, LEVEL_SET, Tree, n_set_words
+from daskforest.tree.nodes import FEATURE_SHIFT, KIND_MASK, LEVEL_SET, Tree, join_trees, n_set_words
 
 
 class Grown(NamedTuple):
@@ -119,3 +119,19 @@ def _with_splits(tree: Tree, splits: np.ndarray, n_levels: np.ndarray) -> Tree:
     moves = np.repeat(splits["threshold"][is_set].astype(np.int64) - starts, sizes)
     splits["threshold"][is_set] = starts
     return tree._replace(splits=splits, level_sets=tree.level_sets[np.arange(len(moves)) + moves])
+
+
+def graft(top: Grown, left: Grown, right: Grown) -> Grown:
+    """Hang two trees below a lone split."""
+    parts = [top.tree]
+    for side, (tree, _) in zip(("left", "right"), (left, right), strict=True):
+        n_splits, n_leaves = sum(len(p.splits) for p in parts), sum(len(p.leaf_rows) for p in parts)
+        top.tree.splits[side] = n_splits if len(tree.splits) else ~n_leaves
+        splits, slots = tree.splits.copy(), tree.leaf_slots.copy()
+        for name in ("left", "right"):
+            splits[name] += np.where(splits[name] >= 0, n_splits, -n_leaves)
+        is_set = splits["rule"] & KIND_MASK == LEVEL_SET
+        splits["threshold"][is_set] += sum(len(p.level_sets) for p in parts)
+        slots[slots >= 0] += sum(len(p.values) for p in parts)
+        parts.append(tree._replace(splits=splits, leaf_slots=slots))
+    return Grown(join_trees(parts), np.concatenate([top.gains, left.gains, right.gains]))

@@ -4,7 +4,7 @@ import numpy as np
 
 from daskforest.tree.compiler import inline, routine
 from daskforest.tree.layout import ROW_MASK, STEP
-from daskforest.tree.pointers import Pointer, advance, bit_length, local_buffer
+from daskforest.tree.pointers import Pointer, advance, bit_length, local_buffer, signed
 from daskforest.tree.simd import first_lanes, largest, load, maximum, splat, store, where
 
 _RADIX_BITS = 8
@@ -65,7 +65,7 @@ def rank_by_sorting(
     those past the window share bin `window + 1`.
     """
     for i in range(n_rows):
-        words[i] = (np.int64(codes[i]) << 32) | i
+        words[i] = (signed(codes[i]) << 32) | i
     ordered = sort_words(words, n_rows, bit_length(high))
     n_distinct = previous = 0
     for i in range(n_rows):
@@ -82,4 +82,4 @@ def last_code_of_rank(codes: Pointer, ranks: Pointer, n_rows: int, rank: int) ->
     for i in range(0, n_rows, STEP):
         kept = first_lanes(n_rows - i, STEP) & (load(ranks, i, STEP) <= rank)
         highest = maximum(highest, where(kept, load(codes, i, STEP), 0))
-    return np.int64(largest(highest))  # type: ignore[return-value]
+    return signed(largest(highest))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -79,7 +80,7 @@ class Recipe:
     bagging: Bagging
     edges: Edges
     n_levels: np.ndarray  # int32 per feature; 0 for a number
-    n_rows: int  # of any weight, in the whole table
+    n_rows: int  # in the whole table, whose weight is not 0
     n_classes: int  # 0 for real targets
     n_targets: int  # 0 for labels
     n_outputs: int = 1  # several labels travel as one real target per class
@@ -101,7 +102,26 @@ class Recipe:
         )
         return np.sort(shuffled[:n_kept]).astype(np.int32)
 
-    def settings(self, tree: int, weighted: bool) -> Record:
+    @cached_property
+    def level_offsets(self) -> np.ndarray:
+        """Where each feature starts in `level_shuffles`, then its length."""
+        return np.cumsum(np.append(0, np.where(self.n_levels, self.n_levels + 1, 0)))
+
+    def level_shuffles(self, tree: int) -> np.ndarray:
+        """For each code of each category, its place in the tree's order. Missing stays at 0."""
+        offsets = self.level_offsets
+        if not offsets[-1]:
+            return np.zeros(0, np.uint16)
+        starts = np.repeat(offsets[:-1], np.diff(offsets))
+        draws = generator(tree_key(self.bagging.seed, tree, Purpose.LEVELS)).permutation(
+            offsets[-1]
+        )
+        draws[starts] = -1
+        places = np.empty(offsets[-1], np.uint16)
+        places[np.argsort(starts * (offsets[-1] + 1) + draws)] = np.arange(offsets[-1]) - starts
+        return places
+
+    def settings(self, weighted: bool) -> Record:
         rules = self.rules
         values = {
             "score": SCORES[rules.criterion],
@@ -121,7 +141,6 @@ class Recipe:
             "min_impurity": rules.min_impurity,
             "min_decrease": rules.min_impurity_decrease,
             "loss_scale": (math.log(2) if rules.criterion == "poisson" else 1) / self.n_outputs,
-            "level_key": tree_key(self.bagging.seed, tree, Purpose.LEVELS),
             "n_features": rules.features_per_tree,
         }
         return np.array([tuple(values.get(name, 0) for name in SETTINGS.names or ())], SETTINGS)[0]

@@ -60,10 +60,12 @@ class Bagging:
         _mark_kept(counts, start, n_units, *left_out, tree_key(self.seed, deal, Purpose.BAG))
         return counts
 
-    def counts_of(self, tree: int, units: np.ndarray) -> np.ndarray:
-        """How often the tree draws each of these units."""
-        if not len(units):
-            return np.zeros(0, np.uint16)
+    def row_counts(
+        self, tree: int, first_row: int, n_rows: int, units: np.ndarray | None
+    ) -> np.ndarray:
+        """How often the tree draws each of a run of rows, given their units if they have any."""
+        if units is None or not n_rows:
+            return self.counts(tree, first_row, first_row + n_rows)
         first = int(units.min())
         return self.counts(tree, first, int(units.max()) + 1)[units - first]
 

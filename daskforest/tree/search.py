@@ -14,7 +14,7 @@ from daskforest.tree.histogram import (
 from daskforest.tree.keys import FIRST_DRAW, below, derive
 from daskforest.tree.layout import SLOT_FEATURE, SLOT_HIGH, SLOT_LOW, SLOTS, Work
 from daskforest.tree.levels import may_order_by_target, order_by_target, sum_by_level
-from daskforest.tree.nodes import LEVEL_SET, NUMBER, SHUFFLED
+from daskforest.tree.nodes import LEVEL_SET, NUMBER, RANKED
 from daskforest.tree.pointers import Pointer, Record, advance
 from daskforest.tree.ranking import last_code_of_rank, rank_by_comparing, rank_by_sorting
 from daskforest.tree.scan import scan_histogram
@@ -63,7 +63,7 @@ def reorder_levels(
     """Replace a category's codes by their places in an order. Returns the kind of split."""
     shuffle = advance(work.level_shuffles, work.level_offsets[feature])
     gather_codes(work, work.level_ranks if by_target else shuffle, codes, n_rows, codes, slot)
-    return LEVEL_SET if by_target else SHUFFLED
+    return LEVEL_SET if by_target else RANKED
 
 
 @inline

@@ -15,8 +15,6 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-# Naming daskforest.tree.compiler here puts this file in the cache key.
-
 Vector: TypeAlias = Any
 
 

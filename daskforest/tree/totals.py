@@ -28,7 +28,7 @@ from daskforest.tree.layout import (
     STEP,
     Work,
 )
-from daskforest.tree.pointers import Pointer, Record, advance, bit_length
+from daskforest.tree.pointers import Pointer, Record, advance, bit_length, signed
 from daskforest.tree.simd import (
     convert,
     first_lanes,
@@ -53,7 +53,7 @@ def packs_rows(settings: Record) -> bool:
 @inline
 def counts_rows_apart(settings: Record) -> bool:
     """Whether rows need a lane of their own, which then comes last."""
-    return (settings.min_leaf_rows > 1) & (settings.weighted != 0)
+    return (settings["min_leaf_rows"] > 1) & (settings["weighted"] != 0)  # Python calls this too
 
 
 @inline
@@ -80,7 +80,7 @@ def measure(work: Work, settings: Record, node: Record) -> None:
     """Unpack the node's entries, and find its greatest weight and the range of each target."""
     n_rows = node.stop - node.start
     entries, weights = advance(work.entries, node.start), weight_amounts(work, settings)
-    one_row = np.int64(packs_rows(settings)) << ROW_COUNT_SHIFT
+    one_row = signed(packs_rows(settings)) << ROW_COUNT_SHIFT
     most = splat(np.int32(0), STEP)
     for i in range(0, n_rows, STEP):
         # The padding repeats the first row with no weight, so later loops need no tail.

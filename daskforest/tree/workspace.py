@@ -9,16 +9,15 @@ from daskforest.tree.compiler import kernel
 from daskforest.tree.grower import MIN_THINNING, Sources
 from daskforest.tree.layout import COUNT_SHIFT, LABEL_SHIFT, ROW_MASK, SLOTS, STEP, Work
 from daskforest.tree.levels import CELLS_PER_ROW
-from daskforest.tree.pointers import Record, pointer
+from daskforest.tree.pointers import Record, pointer, signed
 from daskforest.tree.recipe import Recipe, Rows
 from daskforest.tree.search import COMPARE_UP_TO, MIN_WINDOW
-
-import os
+from daskforest.tree.totals import counts_rows_apart
 
 # The sizes of the blocks that subtrees are copied to: a share of the last cache level, and of L2.
-_BLOCK_BYTES = (int(os.environ.get("B1", 4096)) << 10, int(os.environ.get("B2", 256)) << 10)
+_BLOCK_BYTES = (4 * 2**20, 256 * 2**10)
 # A copy reads every feature once. It pays if the levels below would read as many anyway.
-_LEVELS_BELOW_A_BLOCK = int(os.environ.get("LB", 10))
+_LEVELS_BELOW_A_BLOCK = 10
 
 _NO_LABELS = np.zeros(0, np.uint16)
 
@@ -34,7 +33,7 @@ def frozen(array: np.ndarray) -> np.ndarray:
 def _pack_entries(counts: np.ndarray, labels: np.ndarray, entries: np.ndarray) -> None:
     count_of, label_of, packed, n_packed = pointer(counts), pointer(labels), pointer(entries), 0
     for row in range(len(counts)):
-        count, label = np.int64(count_of[row]), np.int64(label_of[row]) if len(labels) else 0
+        count, label = signed(count_of[row]), signed(label_of[row]) if len(labels) else 0
         packed[n_packed] = (label << LABEL_SHIFT) | (count << COUNT_SHIFT) | row
         n_packed += count > 0
 
@@ -50,7 +49,7 @@ def make_work(
     # An odd number of cache lines keeps the rows of one buffer out of each other's cache sets.
     capacity = ((n_drawn + 2 * STEP) // 32 + 1 | 1) * 32
     weighted = rows.weights is not None
-    settings = recipe.settings(tree, weighted)
+    settings = recipe.settings(weighted)
     settings["capacity"] = capacity
 
     n_targets, n_features, code_type = recipe.n_targets, len(recipe.n_levels), rows.codes.dtype
@@ -64,7 +63,8 @@ def make_work(
             rows.targets[target].take(drawn, out=reals[target, :n_drawn], mode="clip")
         if rows.weights is not None:
             np.multiply(rows.weights.take(drawn), counts.take(drawn), out=reals[-1, :n_drawn])
-            amounts[-1] = 1
+    if counts_rows_apart(settings):
+        amounts[-1] = 1
 
     n_lanes, most_levels = recipe.width + 2, int(recipe.n_levels.max())
     n_node_rows = max(n_node_rows, n_drawn)
@@ -101,8 +101,8 @@ def make_work(
         constants=np.empty(n_features, np.int32),
         level_sums=np.empty(n_level_cells * SLOTS, np.int64),
         level_ranks=np.empty(most_levels + 1, code_type),
-        level_shuffles=np.empty(int(recipe.n_levels.sum()) + n_features, code_type),
-        level_offsets=np.empty(n_features, np.int64),
+        level_shuffles=recipe.level_shuffles(tree).astype(code_type, copy=False),
+        level_offsets=frozen(recipe.level_offsets),
     )
     return work, settings, n_drawn
 

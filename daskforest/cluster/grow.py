@@ -1,0 +1,54 @@
+"""Growing trees from a table that each worker holds: one task per tree."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import numpy as np
+
+import daskforest
+from daskforest.cluster.prepare import BinnedTable, checked_rows
+from daskforest.cluster.progress import progress_bar
+from daskforest.cluster.tasks import literals, spawn
+from daskforest.table.binning import Binned
+from daskforest.table.fingerprint import Fingerprint
+from daskforest.tree.building import grow_tree
+from daskforest.tree.draft import Edges
+from daskforest.tree.nodes import Tree
+from daskforest.tree.recipe import Recipe, Rows, Rules
+from daskforest.tree.sampling import Bagging
+
+TreeReceiver = Callable[[int, Tree], None]
+
+_SMALL_TREE = (
+    200_000  # rows times features per split; a graph would cost a tenth as much as the tree
+)
+
+
+@cache
+def compile_grower(code_type: type) -> None:
+    """Compile in the caller's process, where the notice is seen. Workers nearby load the result."""
+    rows = Rows(np.ones((1, 1), code_type), np.zeros(1, np.uint16), None, None)
+    edges = Edges(np.zeros(1), np.arange(2), np.ones(1, np.uint8))
+    bagging = Bagging("bootstrap", 0, (1,), 1)
+    grow_tree(Recipe(Rules("gini", 1, 1), bagging, edges, np.zeros(1, np.int32), 1, 1, 0), 0, rows)
+
+
+def _grow(recipe: Recipe, tree: int, table: Binned, expected: Fingerprint, version: str) -> Tree:
+    return grow_tree(recipe, tree, checked_rows(table, expected, version))
+
+
+def grow_whole(
+    table: BinnedTable, recipe: Recipe, trees: Sequence[int], receive: TreeReceiver
+) -> None:
+    runner, checks = table.runner, (table.fingerprint, daskforest.__version__)
+    if runner.client is None and recipe.n_rows * recipe.rules.max_features < _SMALL_TREE:
+        binned = table.tasks.graph[table.tasks.keys[0]]()
+        grown = runner.call("Grow trees", lambda tree: _grow(recipe, tree, binned, *checks), trees)
+        for number, tree in zip(trees, grown, strict=True):
+            receive(number, tree)
+        return
+    shared = literals("recipe", recipe)
+    calls = ((*shared.refs, tree, *table.tasks.refs, *checks) for tree in trees)
+    tasks = spawn("grow-tree", _grow, calls, shared, table.tasks)
+    with progress_bar("Grow trees", len(trees), runner.verbose) as bar:
+        runner.stream(tasks, lambda i, tree: receive(trees[i], tree), bar.update, spread=True)

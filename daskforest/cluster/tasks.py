@@ -1,0 +1,61 @@
+"""Dask graphs, built directly: each `dask.delayed` call costs time in the size of the graph below it."""
+
+import uuid
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from dask.delayed import Delayed
+from dask.task_spec import DataNode, Task, TaskRef
+
+_FAN_IN = 8
+
+
+@dataclass(frozen=True)
+class Tasks:
+    """Some results, and a graph of all that they need apart from what a cluster already holds."""
+
+    keys: list[Any]
+    graph: dict[Any, Any]
+
+    @property
+    def refs(self) -> list[TaskRef]:
+        return [TaskRef(key) for key in self.keys]
+
+    def delayed(self) -> list[Delayed]:
+        return [Delayed(key, self.graph) for key in self.keys]
+
+
+def _keys(name: str, count: int) -> list[tuple[str, int]]:
+    # The dashboard shows the name; the token keeps one computation apart from the next.
+    token = uuid.uuid4().hex
+    return [(f"{name}-{token}", index) for index in range(count)]
+
+
+def literals(name: str, *values: Any) -> Tasks:
+    """Values that the graph holds once. Unlike scattered data, they outlive any worker."""
+    keys = _keys(name, len(values))
+    return Tasks(keys, {key: DataNode(key, value) for key, value in zip(keys, values, strict=True)})
+
+
+def spawn(name: str, function: Callable[..., Any], calls: Iterable[tuple], *needs: Tasks) -> Tasks:
+    """One task for each tuple of arguments, which may hold the `refs` of `needs`."""
+    calls = list(calls)
+    keys, graph = _keys(name, len(calls)), {}
+    for needed in needs:
+        graph.update(needed.graph)
+    graph.update({key: Task(key, function, *call) for key, call in zip(keys, calls, strict=True)})
+    return Tasks(keys, graph)
+
+
+def _combine(combine: Callable[[list[Any]], Any], *results: Any) -> Any:
+    return combine(list(results))
+
+
+def fold(name: str, combine: Callable[[list[Any]], Any], tasks: Tasks) -> Tasks:
+    """Reduce results to one, in order, a few at a time."""
+    while len(tasks.keys) > 1:
+        refs = tasks.refs
+        calls = ((combine, *refs[i : i + _FAN_IN]) for i in range(0, len(refs), _FAN_IN))
+        tasks = spawn(name, _combine, calls, tasks)
+    return tasks

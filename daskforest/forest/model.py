@@ -1,0 +1,174 @@
+"""The fitted forest: plain arrays that need no cluster, and what it says about a block of rows."""
+
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from daskforest.forest.group import Group, GroupSource
+from daskforest.table.census import infinite_feature_error
+from daskforest.table.fingerprint import Fingerprint
+from daskforest.table.schema import Schema
+from daskforest.table.storage import Block
+from daskforest.table.targets import Classes, split_by_output
+from daskforest.tree.nodes import Tree
+from daskforest.tree.sampling import Bagging
+from daskforest.tree.traversal import SPLITS, Features, features_of, find_irregular, route_rows
+
+_ALL_ROWS, _NO_SUMS, _NO_LEAVES = (
+    np.zeros(0, np.int64),
+    np.zeros((0, 0)),
+    np.zeros((0, 0), np.int64),
+)
+
+# Each tree takes a run of rows in turn. Small trees stay in the cache, so the run should too; a large
+# tree is read from memory for each run, so the run should be long.
+_RUN_BYTES_PER_TREE_BYTE, _LEAST_RUN_BYTES, _LEAST_RUN_ROWS = 4, 2**18, 256
+
+
+class Training(NamedTuple):
+    """What it takes to find a tree's rows again, and to tell that they are the same rows."""
+
+    bagging: Bagging
+    n_rows: int
+    fingerprint: Fingerprint
+    rules: str  # a digest of the parameters that shape the trees
+
+
+class Encoded(NamedTuple):
+    """A block of at least one row, ready to go down the trees."""
+
+    matrix: np.ndarray
+    features: Features
+    plain: bool  # no category and no missing value
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    schema: Schema
+    classes: Classes
+    width: int  # values per leaf: the classes of all outputs, or the targets
+    groups: tuple[GroupSource, ...]
+    training: Training | None  # None for a merged forest
+    token: str = field(default_factory=lambda: uuid.uuid4().hex, init=False)  # names it in graphs
+
+    def __sizeof__(self) -> int:
+        return sum(group.nbytes for group in self.groups if isinstance(group, Group))
+
+    @cached_property
+    def n_trees(self) -> int:
+        return sum(group.n_trees for group in self.groups)
+
+    @property
+    def n_nodes(self) -> int:
+        return sum(group.n_nodes for group in self.groups)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(group.nbytes for group in self.groups)
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.classes) or self.width
+
+    @property
+    def prediction_names(self) -> list[str] | None:
+        """What a frame calls the predictions of several outputs."""
+        return [f"prediction_{i}" for i in range(self.n_outputs)] if self.n_outputs > 1 else None
+
+    @property
+    def origin(self) -> tuple[object, ...]:
+        """Equal for forests whose trees of the same number are the same."""
+        return self.training, self.schema.columns, [labels.tolist() for labels in self.classes]
+
+    def read_groups(self) -> Iterator[tuple[int, Group]]:
+        """Each group with the number of its first tree. Stored groups are read one at a time."""
+        first = 0
+        for group in self.groups:
+            yield first, group.read()
+            first += group.n_trees
+
+    def trees(self) -> Iterator[Tree]:
+        return (tree for _, group in self.read_groups() for tree in group)
+
+    @cached_property
+    def importances(self) -> np.ndarray:
+        """Each column's share of the loss that a tree removes, averaged over the trees."""
+        shares = np.zeros(self.schema.n_features)
+        for tree in self.trees():
+            shares[tree.used_features] += tree.feature_gains / tree.feature_gains.sum()
+        by_column = np.bincount(self.schema.feature_columns, shares, self.schema.n_columns)
+        return by_column / (by_column.sum() or 1.0)
+
+    def prepare(self, matrix: np.ndarray) -> Encoded:
+        """Check a matrix of at least one row from `schema.encode`."""
+        features = features_of(matrix)
+        missing, infinite = find_irregular(features, *matrix.shape)
+        if infinite:
+            raise infinite_feature_error(self.schema, int(np.isinf(matrix).any(axis=0).argmax()))
+        return Encoded(matrix, features, not (missing or self._has_categories))
+
+    @cached_property
+    def _has_categories(self) -> bool:
+        return bool(self.schema.n_levels.any())
+
+    def add_values(self, block: Block, sums: np.ndarray) -> np.ndarray:
+        """Add every tree's values for the rows to `sums`, in tree order."""
+        if len(sums):
+            encoded = self.prepare(self.schema.encode(block))
+            for group in self.groups:
+                _route_in_runs(group.read(), encoded, sums, _NO_LEAVES)
+        return sums
+
+    def predict(self, block: Block) -> np.ndarray:
+        """Rows x width: the mean of the leaves that each row reaches."""
+        sums = self.add_values(block, np.zeros((block.shape[0], self.width)))
+        sums /= self.n_trees
+        return sums
+
+    def apply(self, block: Block) -> np.ndarray:
+        """Rows x trees of node numbers. A tree's splits come first, then its leaves."""
+        nodes = np.empty((block.shape[0], self.n_trees), np.int64)
+        if len(nodes):
+            encoded = self.prepare(self.schema.encode(block))
+            for first, group in self.read_groups():
+                n_splits = np.diff(group.starts[:, SPLITS])
+                nodes[:, first : first + group.n_trees] = leaves_of(group, encoded) + n_splits
+        return nodes
+
+    def decide(self, means: np.ndarray) -> np.ndarray:
+        """From `predict`'s means to labels or targets, with a column per output if there are several."""
+        if not self.classes:
+            return means[:, 0] if self.width == 1 else means
+        outputs = zip(self.classes, split_by_output(means, self.classes), strict=True)
+        labels = [classes.take(shares.argmax(axis=1)) for classes, shares in outputs]
+        if len(labels) == 1:
+            return labels[0]
+        alike = len({column.dtype.kind for column in labels}) == 1
+        return np.stack(labels, axis=1, dtype=None if alike else object)
+
+
+def leaves_of(group: Group, encoded: Encoded) -> np.ndarray:
+    """Rows x trees: the number of the leaf that each row reaches."""
+    leaves = np.empty((len(encoded.matrix), group.n_trees), np.int64)
+    _route_in_runs(group, encoded, _NO_SUMS, leaves)
+    return leaves
+
+
+def add_tree(group: Group, tree: int, encoded: Encoded, rows: np.ndarray, sums: np.ndarray) -> None:
+    """Add one tree's values to `sums`, for the given rows alone."""
+    _, features, plain = encoded
+    route_rows(group.routes, tree, tree + 1, features, plain, rows, 0, len(rows), sums, _NO_LEAVES)
+
+
+def _route_in_runs(group: Group, encoded: Encoded, sums: np.ndarray, leaves: np.ndarray) -> None:
+    matrix, features, plain = encoded
+    run_bytes = max(_RUN_BYTES_PER_TREE_BYTE * group.nbytes // group.n_trees, _LEAST_RUN_BYTES)
+    run = max(run_bytes // (matrix.shape[1] * matrix.itemsize), _LEAST_RUN_ROWS)
+    routes, n_trees = group.routes, group.n_trees
+    for start in range(0, len(matrix), run):
+        stop = min(start + run, len(matrix))
+        route_rows(routes, 0, n_trees, features, plain, _ALL_ROWS, start, stop, sums, leaves)

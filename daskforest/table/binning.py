@@ -1,0 +1,142 @@
+"""Binning: one part's values as the codes that trees are grown on. See `daskforest.tree.layout`."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from daskforest.table.census import PartFacts, Questions, companion_columns
+from daskforest.table.fingerprint import Fingerprint, RowHashes
+from daskforest.table.part import Part
+from daskforest.table.targets import Classes, encode_labels, real_targets
+from daskforest.table.units import Numbering
+from daskforest.tree.compiler import inline, kernel
+from daskforest.tree.draft import Edges
+from daskforest.tree.pointers import bit_length, pointer, signed
+from daskforest.tree.recipe import Rows
+from daskforest.tree.workspace import frozen
+
+_MAX_SHORT_CODE = 2**16 - 2
+
+
+class SourceChangedError(ValueError):
+    def __str__(self) -> str:
+        return (
+            "The training data gave other rows, or the same rows in another order, when it was read "
+            "again. Call .persist() on it, or write it to files, before fitting."
+        )
+
+
+@inline
+def _bucket(value: float, lowest: float, scale: float, n_buckets: int) -> int:
+    place = (value * 0.5 - lowest * 0.5) * scale  # halved, as the whole range may overflow
+    return signed(min(place if place > 0 else 0.0, n_buckets - 1.0))
+
+
+@kernel
+def _rank_values(
+    value_array: np.ndarray, edge_array: np.ndarray, start_array: np.ndarray, code_array: np.ndarray
+) -> None:
+    """Code each value as 1 + the number of edges below it, or 0 if it is missing."""
+    # Evenly spaced buckets say where to start, which leaves a few steps of binary search.
+    values, edges, starts = pointer(value_array), pointer(edge_array), pointer(start_array)
+    codes, n_edges, n_buckets = pointer(code_array), len(edge_array), len(start_array)
+    lowest, fullest = edges[0], n_edges
+    scale = min(n_buckets / (edges[n_edges - 1] * 0.5 - lowest * 0.5), 1e300)
+    if n_buckets > 1:
+        for i in range(n_edges):
+            starts[_bucket(edges[i], lowest, scale, n_buckets)] += 1
+        n_before = fullest = 0
+        for bucket in range(n_buckets):
+            fullest = max(fullest, starts[bucket])
+            starts[bucket], n_before = n_before, n_before + starts[bucket]
+    n_steps = bit_length(fullest)
+    for i in range(len(value_array)):
+        value = np.float64(values[i])
+        n_below = signed(starts[_bucket(value, lowest, scale, n_buckets)])
+        for step in range(n_steps - 1, -1, -1):
+            n_below += signed(edges[min(n_below + (1 << step), n_edges) - 1] < value) << step
+        codes[i] = (min(n_below, n_edges) + 1) * (value == value)
+
+
+def encode_numbers(values: np.ndarray, edges: np.ndarray, codes: np.ndarray) -> None:
+    if not len(edges):
+        codes[:] = 0
+        return
+    n_buckets = 2 * len(edges) if 8 * len(values) > len(edges) else 1
+    _rank_values(frozen(values), frozen(edges), np.zeros(n_buckets, np.int32), codes)
+
+
+class Binned(NamedTuple):
+    rows: Rows
+    fingerprint: Fingerprint
+
+
+@dataclass(frozen=True, eq=False)
+class Binner:
+    """All that is needed to bin any one part, without the others."""
+
+    questions: Questions
+    edges: Edges
+    classes: Classes
+    class_weights: tuple[np.ndarray, ...]  # per output, or empty
+    numbering: Numbering
+    parts: list[PartFacts]
+
+    def __sizeof__(self) -> int:
+        return self.edges.values.nbytes + 12 * sum(self.numbering.strata) * (
+            self.numbering.group_hashes is not None
+        )
+
+    def empty_codes(self, n_rows: int) -> np.ndarray:
+        return np.empty((self.questions.schema.n_features, n_rows), self.code_type)
+
+    @property
+    def code_type(self) -> type:
+        return np.uint16 if np.diff(self.edges.offsets).max() < _MAX_SHORT_CODE else np.uint32
+
+    def bin(self, part: Part, index: int, codes: np.ndarray | None = None) -> Binned:
+        """Bin part number `index`, into `codes` if given."""
+        schema, offsets = self.questions.schema, self.edges.offsets.tolist()
+        codes = self.empty_codes(part.n_rows) if codes is None else codes
+        hashes = RowHashes(part.n_rows)
+        for feature, values in enumerate(schema.encode_columns(part.X)):
+            hashes.absorb(values)
+            if schema.n_levels[feature]:
+                codes[feature] = np.fmax(values + 1, 0)
+            else:
+                edges = self.edges.values[offsets[feature] : offsets[feature + 1]]
+                encode_numbers(values, edges, codes[feature])
+        first_row = int(self.numbering.first_rows[index])
+        features = hashes.in_order(first_row)
+        if self.questions.may_change:
+            for column in companion_columns(part, self.questions.classify):
+                hashes.absorb(column)
+            if hashes.in_any_order() != self.parts[index].content:
+                raise SourceChangedError
+
+        targets = encode_labels(part.y, self.classes) if self.classes else real_targets(part.y)
+        weights, units = part.weights(), self.numbering.units(part, index, self.classes)
+        for factors, labels in zip(self.class_weights, targets, strict=False):
+            weights = factors[labels] if weights is None else weights * factors[labels]
+        shares = (column_share(columns, first_row) for columns in (targets, weights, units))
+        rows = Rows(codes, self._as_grown(targets), weights, units)
+        return Binned(rows, Fingerprint(features, *shares))
+
+    def _as_grown(self, targets: np.ndarray) -> np.ndarray:
+        if len(self.classes) == 1:
+            return targets[0].astype(np.uint16)
+        if not self.classes:
+            return targets
+        # Gini and entropy of several outputs are the same sums over one column per class.
+        outputs = zip(targets, self.classes, strict=True)
+        return np.concatenate(
+            [row == np.arange(len(c))[:, None] for row, c in outputs], dtype=float
+        )
+
+
+def column_share(columns: np.ndarray | None, first_row: int) -> int:
+    """The share in a fingerprint of one column, or of several stacked as columns x rows."""
+    if columns is None:
+        return 0
+    return RowHashes(columns.shape[-1], np.atleast_2d(columns)).in_order(first_row)

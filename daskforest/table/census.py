@@ -1,0 +1,131 @@
+"""The census: what one pass over the parts learns before they can be binned."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from daskforest.table.fingerprint import RowHashes
+from daskforest.table.part import Part, missing_error
+from daskforest.table.schema import Schema
+from daskforest.table.sketch import EMPTY, Sketch, merge_sketches, sketch_of
+from daskforest.table.targets import factorize_labels, outputs_of, real_targets
+
+
+class Questions(NamedTuple):
+    schema: Schema
+    classify: bool
+    keep_all_values: bool
+    may_change: bool  # whether the next pass reads the source again, and so must check it
+
+
+class LabelCounts(NamedTuple):
+    labels: np.ndarray
+    n_rows: np.ndarray
+    n_weighted_rows: np.ndarray  # those whose weight is not 0
+
+
+class PartFacts(NamedTuple):
+    n_rows: int
+    n_weighted_rows: int
+    content: int  # a hash of the rows that ignores their order
+    outputs: tuple[LabelCounts, ...]
+    target_range: tuple[float, float]  # of a regressor's rows with weight
+
+
+class Census(NamedTuple):
+    parts: list[PartFacts]
+    sketches: list[Sketch]
+    groups: np.ndarray | None  # hashes, in order of first appearance
+
+
+def infinite_feature_error(schema: Schema, feature: int) -> ValueError:
+    name = schema.columns[schema.feature_columns[feature]].name
+    return ValueError(
+        f"X contains infinity, in column {name!r}. Replace it with a number, or with NaN to treat "
+        "it as missing."
+    )
+
+
+def _hash_values(values: np.ndarray) -> np.ndarray:
+    """Hashes that do not depend on how partitions store the values."""
+    if values.dtype == object:
+        values = pd.Index(values, tupleize_cols=False).infer_objects().to_numpy()
+    if values.dtype.kind in "US":
+        values = values.astype(object)
+    if values.dtype.kind in "mM":
+        values = values.astype(f"{values.dtype.kind}8[us]")
+    if values.dtype.kind == "f":
+        whole = (values == np.round(values)) & (np.abs(values) < 2**63)
+        bits = values.astype(np.float64).view(np.int64)
+        values = np.where(whole, np.where(whole, values, 0).astype(np.int64), bits)
+    return pd.util.hash_array(values.astype(np.int64) if values.dtype.kind in "biu" else values)
+
+
+def hash_groups(groups: Any) -> np.ndarray:
+    if groups.ndim != 1:
+        raise ValueError("groups must be 1-D, with one value per row.")
+    indices, found = pd.factorize(groups)
+    if (indices < 0).any():
+        raise missing_error("groups")
+    return _hash_values(np.asarray(found))[indices]
+
+
+def companion_columns(part: Part, classify: bool) -> Iterator[np.ndarray]:
+    """The targets, weights and groups as numbers to hash, before any class has an index."""
+    if classify:
+        for indices, labels in map(factorize_labels, outputs_of(part.y)):
+            yield _hash_values(labels)[indices]
+    else:
+        yield from real_targets(part.y)
+    if (weights := part.weights()) is not None:
+        yield weights
+    if part.groups is not None:
+        yield hash_groups(part.groups)
+
+
+def take_census(part: Part, questions: Questions) -> Census:
+    schema, weights = questions.schema, part.weights()
+    # Rows of weight 0 must not move any bin.
+    counted = slice(None) if weights is None or weights.all() else weights > 0
+    outputs, target_range = [], (np.inf, -np.inf)
+    if questions.classify:
+        for indices, labels in map(factorize_labels, outputs_of(part.y)):
+            tallies = (
+                np.bincount(rows, minlength=len(labels)) for rows in (indices, indices[counted])
+            )
+            outputs.append(LabelCounts(labels, *tallies))
+    else:
+        targets = real_targets(part.y)[:, counted]
+        target_range = targets.min(initial=np.inf), targets.max(initial=-np.inf)
+
+    hashes, sketches = RowHashes(part.n_rows if questions.may_change else 0), []
+    for feature, values in enumerate(schema.encode_columns(part.X)):
+        if np.isinf(values).any():
+            raise infinite_feature_error(schema, feature)
+        hashes.absorb(values)
+        is_number = not schema.n_levels[feature]
+        sketches.append(
+            sketch_of(values[counted], questions.keep_all_values) if is_number else EMPTY
+        )
+    if questions.may_change:
+        for column in companion_columns(part, questions.classify):
+            hashes.absorb(column)
+
+    n_weighted = part.n_rows if weights is None else np.count_nonzero(weights)
+    facts = PartFacts(
+        part.n_rows, int(n_weighted), hashes.in_any_order(), tuple(outputs), target_range
+    )
+    groups = None if part.groups is None else pd.unique(hash_groups(part.groups))
+    return Census([facts], sketches, groups)
+
+
+def merge_censuses(censuses: Sequence[Census], keep_all_values: bool) -> Census:
+    by_feature = zip(*(census.sketches for census in censuses), strict=True)
+    groups = [census.groups for census in censuses if census.groups is not None]
+    return Census(
+        [facts for census in censuses for facts in census.parts],
+        [merge_sketches(sketches, keep_all_values) for sketches in by_feature],
+        pd.unique(np.concatenate(groups)) if groups else None,
+    )

@@ -1,0 +1,66 @@
+"""Fingerprints: 64-bit sums over rows that tell one table from another, however it is partitioned.
+
+They guard against mistakes, not against forgery.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from daskforest.tree.compiler import kernel
+from daskforest.tree.keys import derive
+from daskforest.tree.pointers import pointer, unsigned
+from daskforest.tree.simd import view
+from daskforest.tree.workspace import frozen
+
+_MULTIPLIER = unsigned(0xBF58476D1CE4E5B9)
+
+
+class Fingerprint(NamedTuple):
+    """Each part depends on the order of the rows, and is 0 where there is no such data."""
+
+    features: int
+    targets: int
+    weights: int
+    units: int  # what bags draw, where that is not the row's position
+
+
+def add_fingerprints(parts: Iterable[Fingerprint]) -> Fingerprint:
+    return Fingerprint(*(sum(values) % 2**64 for values in zip(*parts, strict=True)))
+
+
+@kernel
+def _absorb(hash_array: np.ndarray, value_array: np.ndarray) -> None:
+    hashes, values = pointer(hash_array), pointer(value_array)
+    for i in range(len(hash_array)):
+        value = np.float64(values[i]) + 0.0  # one spelling of zero, and one of NaN
+        mixed = (hashes[i] ^ view(value if value == value else np.nan, np.uint64)) * _MULTIPLIER
+        hashes[i] = mixed ^ (mixed >> unsigned(32))
+
+
+@kernel
+def _total(hashes: np.ndarray, first_row: int, step: int) -> int:
+    total = 0
+    for i in range(len(hashes)):
+        total += derive(hashes[i], first_row + i * step)
+    return total
+
+
+class RowHashes:
+    """A hash of each row, built up one column at a time."""
+
+    def __init__(self, n_rows: int, columns: Iterable[np.ndarray] = ()) -> None:
+        self._hashes = np.ones(n_rows, np.uint64)
+        for column in columns:
+            self.absorb(column)
+
+    def absorb(self, column: np.ndarray) -> None:
+        _absorb(self._hashes, frozen(column if column.dtype.kind == "f" else column.astype(float)))
+
+    def in_order(self, first_row: int) -> int:
+        """These rows' share of a fingerprint."""
+        return _total(self._hashes, first_row, 1) % 2**64
+
+    def in_any_order(self) -> int:
+        return _total(self._hashes, 0, 0) % 2**64

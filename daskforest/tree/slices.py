@@ -1,0 +1,142 @@
+"""The grower's stages, one call at a time, for a node whose rows are spread over several slices.
+
+Each kernel only lends Python a function that `grow_nodes` uses, so both give the same tree.
+"""
+
+import numpy as np
+
+from daskforest.tree.compiler import kernel
+from daskforest.tree.criteria import gain, is_worth_it, may_split
+from daskforest.tree.draft import Draft, Edges, write_child, write_leaf, write_split
+from daskforest.tree.histogram import (
+    bin_limit,
+    choose_shift,
+    coarsen,
+    fill_histogram,
+    gather_codes,
+    last_code_of_bin,
+    slot_codes,
+)
+from daskforest.tree.layout import Work
+from daskforest.tree.levels import may_order_by_target, order_by_target
+from daskforest.tree.partition import codes_beside_cut, partition
+from daskforest.tree.pointers import Record, pointer, pointers
+from daskforest.tree.scan import scan_histogram
+from daskforest.tree.search import draw_features, forget_cut, undo_draws
+from daskforest.tree.totals import choose_scales, measure, settle, tally
+
+
+@kernel
+def measure_slice(arrays: Work, settings: Record, node: Record) -> None:
+    measure(pointers(arrays), settings, node)
+
+
+@kernel
+def tally_slice(arrays: Work, settings: Record, node: Record) -> None:
+    """Needs the whole node's `n_rows`, `max_weight` and `target_ranges`."""
+    work = pointers(arrays)
+    choose_scales(work, settings, node)
+    tally(work, settings, node)
+
+
+@kernel
+def read_slice(arrays: Work, settings: Record, node: Record, column: np.ndarray, slot: int) -> None:
+    work = pointers(arrays)
+    codes = slot_codes(work, settings, slot)
+    gather_codes(work, pointer(column), work.rows, node.stop - node.start, codes, slot)
+
+
+@kernel
+def cut_slice(arrays: Work, settings: Record, node: Record) -> tuple[int, tuple[int, int]]:
+    """Partition by slot 0. Returns how many rows go left, and the codes beside the cut."""
+    work = pointers(arrays)
+    beside = codes_beside_cut(work.codes, node.stop - node.start, node.cut)
+    return partition(work, settings, node), beside
+
+
+@kernel
+def bin_codes(
+    arrays: Work, settings: Record, node: Record, codes: np.ndarray, n_codes: int, slot: int
+) -> int:
+    """Turn padded codes into bins, given the whole node's range in the slot. Returns their number."""
+    work = pointers(arrays)
+    n_bins = choose_shift(work, slot, bin_limit(settings, node))
+    coarsen(work, pointer(codes), n_codes, slot)
+    return n_bins
+
+
+@kernel
+def sum_slice(
+    arrays: Work, settings: Record, node: Record, histogram: np.ndarray, n_bins: int
+) -> None:
+    """Sum by the bins in slot 0."""
+    work = pointers(arrays)
+    fill_histogram(work, settings, node, pointer(histogram), work.codes, n_bins, 1)
+
+
+@kernel
+def draw_for_node(arrays: Work, settings: Record, node: Record, n_wanted: int) -> int:
+    work = pointers(arrays)
+    n_drawn, n_found = draw_features(work, settings, node, 0, n_wanted)
+    undo_draws(work, n_drawn)
+    return n_found
+
+
+@kernel
+def open_node(arrays: Work, settings: Record, node: Record) -> bool:
+    """From the whole node's totals, say whether it may be cut."""
+    work = pointers(arrays)
+    choose_scales(work, settings, node)
+    settle(work, settings, node)
+    forget_cut(node)
+    if settings.root_weight == 0:
+        settings.root_weight = node.weight / node.weight_scale
+    return may_split(work, settings, node)
+
+
+@kernel
+def may_rank_levels(node: Record, n_levels: int) -> bool:
+    return may_order_by_target(node, n_levels)
+
+
+@kernel
+def rank_levels(arrays: Work, settings: Record, node: Record, n_levels: int) -> bool:
+    return order_by_target(pointers(arrays), settings, node, n_levels)
+
+
+@kernel
+def scan_sums(arrays: Work, settings: Record, node: Record, n_bins: int, width: int) -> None:
+    work = pointers(arrays)
+    slot, last_bin = scan_histogram(work, settings, node, n_bins, width)
+    if slot >= 0:
+        node.cut = last_code_of_bin(work, slot, last_bin)
+
+
+@kernel
+def judge_cut(arrays: Work, settings: Record, node: Record) -> tuple[bool, float]:
+    decrease = gain(pointers(arrays), settings, node)
+    return node.feature >= 0 and is_worth_it(settings, decrease), decrease
+
+
+@kernel
+def describe_child(arrays: Work, node: Record, side: int, child: Record) -> None:
+    write_child(pointers(arrays), node, 0, 0, side, child)
+
+
+@kernel
+def draft_node(
+    arrays: Work,
+    settings: Record,
+    node: Record,
+    edges: Edges,
+    draft: Draft,
+    used: Record,
+    kind: int,
+    beside: tuple[int, int],
+) -> None:
+    """Write the node: as a split of this kind, or as a leaf if it is negative."""
+    work, target = pointers(arrays), pointers(draft)
+    if kind < 0:
+        write_leaf(work, settings, node, target, used)
+    else:
+        write_split(work, node, pointers(edges), target, used, kind, beside)
