@@ -46,14 +46,14 @@ def totals_of(forest: Forest, y: Any, means: np.ndarray, weights: np.ndarray | N
         return Totals(float(weights.sum()), float(hits), *np.zeros((3, 0)))
     truth = real_targets(y)
     check_output_count(len(truth), forest.width)
-    return _target_totals(truth, means.T, weights)
+    return target_totals(truth, means.T, weights)
 
 
 def score_part(part: Part, forest: Forest, means: np.ndarray) -> Totals:
     return totals_of(forest, part.y, means, part.weights())
 
 
-def _target_totals(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> Totals:
+def target_totals(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> Totals:
     """Both sets of targets are outputs x rows."""
     weight = float(weights.sum())
     if not weight:
