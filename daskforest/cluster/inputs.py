@@ -43,6 +43,10 @@ def as_rows(values: Any) -> Any:
         return values if values.ndim < 2 or values.numblocks[1] == 1 else values.rechunk({1: -1})
     if scipy.sparse.issparse(values):
         return values.tocsr()
+    if isinstance(values, getattr(sys.modules.get("xarray"), "DataArray", ())):
+        return as_rows(values.data)  # NumPy would compute a chunked one whole
+    if isinstance(values, getattr(sys.modules.get("polars"), "LazyFrame", ())):
+        raise TypeError("A Polars LazyFrame is not supported. Call .collect() on it first.")
     if isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
         return pd.Series(values)
     if hasattr(values, "__arrow_c_stream__") and hasattr(values, "to_pandas"):  # Arrow, Polars

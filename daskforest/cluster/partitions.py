@@ -5,12 +5,13 @@ views and visited by threads; Dask data is read anew by each pass, so nothing ha
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
 import dask
 import numpy as np
+import scipy.sparse
 from dask.core import flatten
 
 from daskforest.cluster.inputs import (
@@ -57,18 +58,36 @@ class Partitions:
         others = map(as_column, (y, sample_weight, groups), Part._fields[1:])
         self.runner, self.meta, self.is_lazy = runner, meta_of(X), is_lazy(X)
         self.data = Part(X, *others)
-        self._parts: list[Part] = []
         self._tasks = Tasks([], {})
         self._paired_on_trust = False
         if self.is_lazy:
             self._pair_lazily()
             return
         self.data = Part(*(v.compute() if is_lazy(v) else v for v in self.data)).checked()
-        slices = row_slices(X.shape, runner.n_threads, X.shape[1] + 8)
-        self._parts = [_take(self.data, rows) for rows in slices]
+
+    @cached_property
+    def _parts(self) -> list[Part]:
+        shape = self.data.X.shape
+        slices = row_slices(shape, self.runner.n_threads, shape[1] + 8)
+        return [_take(self.data, rows) for rows in slices]
+
+    def cut_for_columns(self) -> None:
+        """Lengthen the parts of a sparse matrix, for passes that never make a whole part dense."""
+        # Each column of each part costs a few calls, however little it holds.
+        if scipy.sparse.issparse(self.data.X):
+            slices = row_slices((self.data.n_rows, 1), self.runner.n_threads, 1)
+            self._parts = [_take(self.data, rows) for rows in slices]
+
+    def cut_for_progress(self, n_rounds: int, least_rows: int) -> None:
+        """Shorten the parts of data in memory for slow work, so that each thread takes several."""
+        if not self.is_lazy:
+            n_rows, n_threads = self.data.n_rows, self.runner.n_threads
+            n_parts = n_threads * max(min(n_rounds, n_rows // (least_rows * n_threads)), 1)
+            slices = row_slices(self.data.X.shape, n_parts, _LEAST_WORK)
+            self._parts = [_take(self.data, rows) for rows in slices]
 
     def __len__(self) -> int:
-        return len(self._parts or self._tasks.keys)
+        return len(self._tasks.keys if self.is_lazy else self._parts)
 
     def reduce(
         self,

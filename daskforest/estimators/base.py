@@ -4,18 +4,22 @@ import warnings
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
+import dask
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from daskforest.cluster.calibration import calibrate
 from daskforest.cluster.inputs import as_table, is_lazy
 from daskforest.cluster.out_of_bag import score_out_of_bag
 from daskforest.cluster.partitions import Partitions
 from daskforest.cluster.runner import Runner
 from daskforest.cluster.scoring import RowFunction, map_means, map_rows, reduce_means
 from daskforest.estimators.fitting import Fit
+from daskforest.estimators.members import row_units
 from daskforest.estimators.parameters import IMPLIED, Parameters, check_combination, draw_seed
+from daskforest.estimators.summary import NotebookSummary
 from daskforest.forest.archive import Location
 from daskforest.forest.checkpoint import Checkpoint
 from daskforest.forest.merging import merge_forests
@@ -25,10 +29,10 @@ from daskforest.forest.values import to_json
 from daskforest.metrics.scores import add_totals, score_part
 from daskforest.table.schema import Schema
 
-_PER_ROW = ("oob_prediction_", "oob_decision_function_")
+_PER_ROW = ("oob_prediction_", "oob_decision_function_", "_row_units_")
 
 
-class BaseForest(BaseEstimator):
+class BaseForest(NotebookSummary, BaseEstimator):
     """A fitted estimator is `forest_`, `metadata_` and any out-of-bag results. The rest is derived."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]]
@@ -36,6 +40,10 @@ class BaseForest(BaseEstimator):
     forest_: Forest
     metadata_: dict[str, Any]
     oob_score_: float
+    _row_units_: Any = None
+
+    # Groups meant for a cross-validation splitter must not need a word about the forest.
+    __metadata_request__fit: ClassVar = {"groups": False, "checkpoint": False}
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep `__init__`'s arguments as they are, as scikit-learn requires."""
@@ -79,7 +87,13 @@ class BaseForest(BaseEstimator):
             partitions = Partitions(runner, X, y, sample_weight, groups)
             fit = Fit(partitions, parameters, is_classifier(self))
             forest = self._grow(fit, parameters, seed, earlier, store)
-            return self._adopt(forest, *self._out_of_bag(fit, forest, parameters))
+            return self._finish(fit, forest, parameters)
+
+    def _finish(self, fit: Fit, forest: Forest, parameters: Parameters) -> Self:
+        if parameters["quantiles"]:
+            forest = calibrate(fit.partitions, forest, fit.numbering)
+        oob_score, oob_rows = self._out_of_bag(fit, forest, parameters)
+        return self._adopt(forest, oob_score, oob_rows, row_units(fit))
 
     def _parameters(self) -> dict[str, Any]:
         return IMPLIED | self.get_params(deep=False)
@@ -146,13 +160,19 @@ class BaseForest(BaseEstimator):
         columns = self._column_names(forest)
         score, rows = score_out_of_bag(fit.partitions, forest, fit.numbering, metric, columns)
         if score != score:
-            warnings.warn("oob_score_ is NaN: no tree left out any row.", stacklevel=3)
+            warnings.warn("oob_score_ is NaN: no tree left out any row.", stacklevel=4)
         return score, rows
 
-    def _adopt(self, forest: Forest, oob_score: float | None = None, oob_rows: Any = None) -> Self:
+    def _adopt(
+        self,
+        forest: Forest,
+        oob_score: float | None = None,
+        oob_rows: Any = None,
+        units: Any = None,
+    ) -> Self:
         """Become fitted in one step, so that nothing is left from before or half done."""
         fitted = {"forest_": forest, "metadata_": {}, "oob_score_": oob_score}
-        fitted[self._per_row_name] = oob_rows
+        fitted |= {self._per_row_name: oob_rows, "_row_units_": units}
         kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
         self.__dict__ = kept | {name: value for name, value in fitted.items() if value is not None}
         return self
@@ -264,6 +284,12 @@ class BaseForest(BaseEstimator):
         return np.array(names, object)
 
     @property
+    def is_categorical_(self) -> np.ndarray | None:
+        """Which columns are split as categories, or None if none is."""
+        mask = np.array([column.kind == "category" for column in self.schema_.columns])
+        return mask if mask.any() else None
+
+    @property
     def n_outputs_(self) -> int:
         """The number of columns of y."""
         return self._fitted().n_outputs
@@ -275,8 +301,9 @@ class BaseForest(BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         # A lazy attribute is a graph that holds, or points at, the training data.
-        state = super().__getstate__().items()
-        return {name: value for name, value in state if name not in _PER_ROW or not is_lazy(value)}
+        state = super().__getstate__()
+        lazy = {name for name in _PER_ROW if dask.is_dask_collection(state.get(name))}
+        return {name: value for name, value in state.items() if name not in lazy}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -3,8 +3,11 @@
 import hashlib
 import warnings
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import scipy.sparse
+from dask.utils import format_bytes
 from sklearn.exceptions import DataConversionWarning
 
 from daskforest.cluster.budget import budget_of, client_budget
@@ -27,6 +30,21 @@ from daskforest.tree.layout import MAX_ROWS
 from daskforest.tree.recipe import Recipe, Rows
 
 
+def _check_sparse_size(X: Any) -> None:
+    """The binned table stores the zeros too, and a matrix in memory is binned in this process."""
+    if not scipy.sparse.issparse(X):
+        return
+    n_rows, n_columns = X.shape
+    size = n_rows * n_columns * np.dtype(np.uint16).itemsize
+    if size > client_budget():
+        raise MemoryError(
+            f"X is sparse, but binning its {n_rows:,} rows and {n_columns:,} columns takes "
+            f"{format_bytes(size)}, zeros included, and this process has room for "
+            f"{format_bytes(client_budget())}. Select fewer columns, give one-hot encoded columns "
+            "as the categories they came from, or raise daskforest.client-memory."
+        )
+
+
 class Fit:
     """One table, surveyed and binned once, from which any number of forests can be grown.
 
@@ -44,6 +62,8 @@ class Fit:
                 "A column-vector y was passed when a 1d array was expected. It is read as one."
             )
             warnings.warn(message, DataConversionWarning, stacklevel=3)
+        _check_sparse_size(partitions.data.X)
+        partitions.cut_for_columns()
         marked = parameters["categorical_features"]
         self.schema = learn_schema(partitions, None if isinstance(marked, str) else marked)
         questions = Questions(

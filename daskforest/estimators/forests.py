@@ -1,18 +1,24 @@
 """The random forests."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
+from sklearn.base import clone, is_classifier
 from sklearn.utils._param_validation import StrOptions
 
 from daskforest.estimators.base import BaseForest
 from daskforest.estimators.docstrings import document
+from daskforest.estimators.members import decision_paths, drawn_rows, single_trees
 from daskforest.estimators.parameters import (
     CLASSIFIER_CRITERIA,
     FOREST_CONSTRAINTS,
     REGRESSOR_CRITERIA,
+    TREE_CONSTRAINTS,
 )
+from daskforest.estimators.quantiles import QuantileRegressor
 from daskforest.estimators.tasks import Classifier, Regressor
+from daskforest.estimators.trees import DecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
 from daskforest.forest.model import Forest
 
 
@@ -31,6 +37,56 @@ class RandomForest(BaseForest):
         """
         columns = [f"tree_{index}" for index in range(self._fitted().n_trees)]
         return self._map_rows(Forest.apply, X, "leaves", columns)
+
+    def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
+        """The nodes that each row passes through in each tree.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix
+
+        Returns
+        -------
+        indicator : CSR matrix of shape (n_rows, n_nodes)
+            For Dask input, a Dask array of such blocks.
+        n_nodes_ptr : ndarray of shape (n_trees + 1,)
+            Tree i has the columns from ``n_nodes_ptr[i]`` up to ``n_nodes_ptr[i + 1]``.
+        """
+        return decision_paths(self._fitted(), self.apply(X))
+
+    @property
+    def estimator_(self) -> DecisionTree:
+        """An unfitted decision tree with the parameters that shape this forest's trees."""
+        self._fitted()
+        shared = {name: getattr(self, name) for name in ["criterion", *TREE_CONSTRAINTS]}
+        return (DecisionTreeClassifier if is_classifier(self) else DecisionTreeRegressor)(**shared)
+
+    @property
+    def estimators_(self) -> Sequence[DecisionTree]:
+        """The trees, each as a fitted decision tree."""
+        template = self.estimator_
+        return single_trees(self.forest_, lambda tree: clone(template)._adopt(tree))
+
+    @estimators_.setter
+    def estimators_(self, _: object) -> None:
+        raise AttributeError("estimators_ cannot be assigned. Join forests with daskforest.merge.")
+
+    @property
+    def estimators_samples_(self) -> Sequence[np.ndarray]:
+        """The positions of the rows that each tree drew, sorted, once for each draw."""
+        return drawn_rows(self._fitted(), self._row_units_)
+
+    def __len__(self) -> int:
+        return self._fitted().n_trees
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[DecisionTree]:
+        return iter(self.estimators_)
+
+    def __bool__(self) -> bool:
+        return True  # or `if model:` would ask an unfitted forest for its length
 
 
 @document
@@ -88,7 +144,7 @@ class RandomForestClassifier(Classifier, RandomForest):
 
 
 @document
-class RandomForestRegressor(Regressor, RandomForest):
+class RandomForestRegressor(Regressor, QuantileRegressor, RandomForest):
     """Breiman's random forest for quantities, grown on Dask.
 
     {parameters}

@@ -92,7 +92,7 @@ def draw_seed(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**32, dtype=np.int64))
 
 
-def _feature_count(value: Any, n_features: int) -> int:
+def feature_count(value: Any, n_features: int) -> int:
     if value is None:
         return n_features
     if isinstance(value, str):
@@ -119,14 +119,14 @@ def rules_of(
     for name, is_chosen in single_output_only.items():
         if is_chosen and n_outputs > 1:
             raise ValueError(f"{name} is not supported with multiple outputs.")
-    per_tree = _feature_count(parameters["max_features_per_tree"], schema.n_features)
+    per_tree = feature_count(parameters["max_features_per_tree"], schema.n_features)
     limits = ("max_bins", "max_depth", "max_leaf_nodes")
     sizes = ("min_weight_fraction_leaf", "min_impurity", "min_impurity_decrease", "ccp_alpha")
     return Rules(
         criterion="entropy"
         if parameters["criterion"] == "log_loss"
         else str(parameters["criterion"]),
-        max_features=_feature_count(parameters["max_features"], per_tree),
+        max_features=feature_count(parameters["max_features"], per_tree),
         features_per_tree=per_tree,
         min_samples_split=_row_count(parameters["min_samples_split"], n_rows, 2),
         min_samples_leaf=_row_count(parameters["min_samples_leaf"], n_rows, 1),

@@ -1,23 +1,29 @@
 """The decision trees: forests of one tree that takes every row."""
 
 from typing import Any, ClassVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.utils._param_validation import StrOptions
 
 from daskforest.estimators.base import BaseForest
 from daskforest.estimators.docstrings import document
+from daskforest.estimators.members import decision_paths
 from daskforest.estimators.parameters import (
     CLASSIFIER_CRITERIA,
     REGRESSOR_CRITERIA,
     TREE_CONSTRAINTS,
+    feature_count,
 )
 from daskforest.estimators.tasks import Classifier, Regressor
 from daskforest.forest.model import Forest
+from daskforest.forest.structure import Structure
 from daskforest.table.storage import Block
-from daskforest.tree.pruning import preorder
 
 _CONSTRAINTS = TREE_CONSTRAINTS | {"splitter": [StrOptions({"best"})]}
+
+# Programs read `tree_` once for each node. Kept here, it stays out of pickles and of later fits.
+_STRUCTURES: WeakKeyDictionary[Forest, Structure] = WeakKeyDictionary()
 
 
 def _leaves(forest: Forest, block: Block) -> np.ndarray:
@@ -45,9 +51,41 @@ class DecisionTree(BaseForest):
 
     def get_depth(self) -> int:
         """The number of splits on the longest path from the root to a leaf."""
-        _, ends = preorder(next(self._fitted().trees()).splits)
-        closed = np.cumsum(np.bincount(ends))[:-1]
-        return int((np.arange(len(ends)) - closed).max())
+        return self.tree_.max_depth
+
+    def decision_path(self, X: Any) -> Any:
+        """The nodes that each row passes through.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix
+
+        Returns
+        -------
+        CSR matrix of shape (n_rows, n_nodes)
+            For Dask input, a Dask array of such blocks.
+        """
+        return decision_paths(self._fitted(), self._map_rows(Forest.apply, X, "leaves", [0]))[0]
+
+    @property
+    def tree_(self) -> Structure:
+        """The nodes as arrays: children, features, thresholds, counts and values."""
+        forest = self._fitted()
+        if forest not in _STRUCTURES:
+            _STRUCTURES[forest] = Structure(next(forest.trees()), map(len, forest.classes))
+        return _STRUCTURES[forest]
+
+    @property
+    def max_features_(self) -> int:
+        """The number of features that `max_features` stands for."""
+        return feature_count(self.max_features, self.schema_.n_features)
+
+    @property
+    def cost_complexity_pruning_path(self) -> Any:
+        """Not supported."""
+        raise AttributeError(
+            "cost_complexity_pruning_path is not supported. Choose ccp_alpha with a grid search."
+        )
 
 
 @document

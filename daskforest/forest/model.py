@@ -2,17 +2,19 @@
 
 import uuid
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse
 
 from daskforest.forest.group import Group, GroupSource
 from daskforest.table.census import infinite_feature_error
 from daskforest.table.fingerprint import Fingerprint
 from daskforest.table.schema import Schema
-from daskforest.table.storage import Block
+from daskforest.table.sparse import as_csr, dense_runs, row_runs
+from daskforest.table.storage import Block, is_plain_numeric
 from daskforest.table.targets import Classes, split_by_output
 from daskforest.tree.nodes import Tree
 from daskforest.tree.sampling import Bagging
@@ -53,6 +55,7 @@ class Forest:
     width: int  # values per leaf: the classes of all outputs, or the targets
     groups: tuple[GroupSource, ...]
     training: Training | None  # None for a merged forest
+    calibration: np.ndarray | None = None  # of intervals: see `quantiles.tabulate`
     token: str = field(default_factory=lambda: uuid.uuid4().hex, init=False)  # names it in graphs
 
     def __sizeof__(self) -> int:
@@ -91,6 +94,10 @@ class Forest:
             yield first, group.read()
             first += group.n_trees
 
+    def alone(self, tree: Tree) -> "Forest":
+        """One of the trees as a forest of its own, sharing its memory."""
+        return replace(self, groups=(Group.of([tree]),), training=None, calibration=None)
+
     def trees(self) -> Iterator[Tree]:
         return (tree for _, group in self.read_groups() for tree in group)
 
@@ -111,16 +118,35 @@ class Forest:
             raise infinite_feature_error(self.schema, int(np.isinf(matrix).any(axis=0).argmax()))
         return Encoded(matrix, features, not (missing or self._has_categories))
 
+    def _encoded_runs(self, block: Block) -> Iterator[tuple[slice, Encoded]]:
+        """A dense block whole. A sparse one in runs of rows, each valid until the next is taken."""
+        if not block.shape[0]:
+            return
+        if not scipy.sparse.issparse(block):
+            yield slice(None), self.prepare(self.schema.encode(block))
+            return
+        self.schema.positions(block)
+        block = as_csr(block)
+        if self.schema.is_numeric and is_plain_numeric(block.dtype):
+            plain = bool(np.isfinite(block.data).all())
+            for rows, dense in dense_runs(block):
+                yield (
+                    rows,
+                    Encoded(dense, features_of(dense), True) if plain else self.prepare(dense),
+                )
+        else:
+            for rows in row_runs(block.shape):
+                yield rows, self.prepare(self.schema.encode(block[rows]))
+
     @cached_property
     def _has_categories(self) -> bool:
         return bool(self.schema.n_levels.any())
 
     def add_values(self, block: Block, sums: np.ndarray) -> np.ndarray:
         """Add every tree's values for the rows to `sums`, in tree order."""
-        if len(sums):
-            encoded = self.prepare(self.schema.encode(block))
+        for rows, encoded in self._encoded_runs(block):
             for group in self.groups:
-                _route_in_runs(group.read(), encoded, sums, _NO_LEAVES)
+                _route_in_runs(group.read(), encoded, sums[rows], _NO_LEAVES)
         return sums
 
     def predict(self, block: Block) -> np.ndarray:
@@ -132,11 +158,10 @@ class Forest:
     def apply(self, block: Block) -> np.ndarray:
         """Rows x trees of node numbers. A tree's splits come first, then its leaves."""
         nodes = np.empty((block.shape[0], self.n_trees), np.int64)
-        if len(nodes):
-            encoded = self.prepare(self.schema.encode(block))
+        for rows, encoded in self._encoded_runs(block):
             for first, group in self.read_groups():
                 n_splits = np.diff(group.starts[:, SPLITS])
-                nodes[:, first : first + group.n_trees] = leaves_of(group, encoded) + n_splits
+                nodes[rows, first : first + group.n_trees] = leaves_of(group, encoded) + n_splits
         return nodes
 
     def decide(self, means: np.ndarray) -> np.ndarray:

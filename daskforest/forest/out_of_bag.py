@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse
 
 from daskforest.forest.group import Group
 from daskforest.forest.model import Forest, add_tree
@@ -36,6 +37,16 @@ def left_out(
             yield group, place, np.flatnonzero(counts == 0)
 
 
+def left_out_among(
+    forest: Forest, part: Part, index: int, numbering: Numbering, rows: np.ndarray
+) -> Iterator[np.ndarray]:
+    """For each tree in order, whether it left out each of these rows of the part."""
+    for _, _, unseen in left_out(forest, part, index, numbering):
+        is_out = np.zeros(part.n_rows, bool)
+        is_out[unseen] = True
+        yield is_out[rows]
+
+
 def vote(
     part: Part,
     index: int,
@@ -49,9 +60,14 @@ def vote(
     for total, start in zip(votes, earlier or (), strict=False):
         total += start
     if part.n_rows:
-        encoded = forest.prepare(forest.schema.encode(part.X))
+        is_sparse = scipy.sparse.issparse(part.X)  # and so too large to encode at once
+        encoded = None if is_sparse else forest.prepare(forest.schema.encode(part.X))
         for group, place, rows in left_out(forest, part, index, numbering, first_tree):
-            add_tree(group, place, encoded, rows, votes.sums)
+            if encoded is None:
+                tree = forest.alone(group.tree(place))
+                votes.sums[rows] = tree.add_values(part.X.tocsr()[rows], votes.sums[rows])
+            else:
+                add_tree(group, place, encoded, rows, votes.sums)
             votes.n_trees[rows] += 1
     return votes
 

@@ -70,7 +70,8 @@ class Schema:
         return counts[self.feature_columns]
 
     @cached_property
-    def _is_numeric(self) -> bool:
+    def is_numeric(self) -> bool:
+        """Whether the features are the columns as they stand."""
         return all(column.kind in ("number", "boolean") for column in self.columns)
 
     def positions(self, block: Block) -> Sequence[int]:
@@ -89,7 +90,7 @@ class Schema:
     def check(self, meta: Block) -> None:
         """Refuse missing columns, and those whose dtype shows that their meaning has changed."""
         positions = self.positions(meta)
-        if self._is_numeric and _plain_float_type(meta):
+        if self.is_numeric and _plain_float_type(meta):
             return
         for column, values in zip(self.columns, iter_values(meta, positions), strict=True):
             column.check(values)
@@ -100,7 +101,7 @@ class Schema:
         The result is dense, so give a sparse matrix a slice of rows at a time.
         """
         positions = self.positions(block)
-        if self._is_numeric and (dtype := _plain_float_type(block)):
+        if self.is_numeric and (dtype := _plain_float_type(block)):
             if isinstance(block, pd.DataFrame):
                 wanted = block if isinstance(positions, range) else block.take(positions, axis=1)
                 block = wanted.to_numpy(dtype)
