@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from daskforest.estimators.forests import RandomForestClassifier, RandomForestRegressor
     from daskforest.estimators.persistence import load, merge
     from daskforest.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
+    from daskforest.estimators.tuning import tune
     from daskforest.forest.archive import ModelFileError
 
 __all__ = [
@@ -19,9 +20,16 @@ __all__ = [
     "RandomForestRegressor",
     "load",
     "merge",
+    "tune",
 ]
 
-_MODULES = ("forest.archive", "estimators.forests", "estimators.trees", "estimators.persistence")
+_MODULES = (
+    "forest.archive",
+    "estimators.forests",
+    "estimators.trees",
+    "estimators.persistence",
+    "estimators.tuning",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,62 @@
+"""Judging a forest by its first few trees.
+
+With e the error of one tree, a forest of T trees has the squared error
+
+    mean of e_s . e_t over pairs of trees  +  (mean of e_t . e_t  -  the same mean over pairs) / T.
+
+A few trees estimate both means without bias. Their own error would not do: it is mostly variance
+that the other trees will average away, so it favours large leaves.
+"""
+
+import numpy as np
+
+from daskforest.forest.model import Forest, add_tree
+from daskforest.forest.out_of_bag import left_out_among
+from daskforest.table.part import Part, take_rows
+from daskforest.table.targets import check_output_count, encode_labels, real_targets
+from daskforest.table.units import Numbering
+
+
+def target_values(forest: Forest, y: object) -> np.ndarray:
+    """Rows x width: what a perfect forest would say."""
+    if not forest.classes:
+        targets = real_targets(y)
+        check_output_count(len(targets), forest.width)
+        return targets.T
+    outputs = zip(encode_labels(y, forest.classes), forest.classes, strict=True)
+    return np.hstack([row[:, None] == np.arange(len(c)) for row, c in outputs], dtype=np.float64)
+
+
+def error_moments(
+    forest: Forest, part: Part, index: int, rows: np.ndarray, numbering: Numbering | None
+) -> np.ndarray:
+    """The weight of some rows, and the weighted sums of the two means.
+
+    With a `numbering` they are training rows, and each counts only the trees that left it out.
+    """
+    if not len(rows):
+        return np.zeros(3)
+    encoded = forest.prepare(forest.schema.encode(take_rows(part.X, rows)))
+    truth, weights = target_values(forest, take_rows(part.y, rows)), part.weights()
+    is_out = np.ones((forest.n_trees, len(rows)), bool)
+    if numbering is not None:
+        is_out = np.stack(list(left_out_among(forest, part, index, numbering, rows)))
+    sums, squares = np.zeros(truth.shape), np.zeros(truth.shape)
+    for first, group in forest.read_groups():
+        for place in range(group.n_trees):
+            errors = np.multiply(truth, -1.0 * is_out[first + place, :, None], order="C")
+            add_tree(group, place, encoded, np.flatnonzero(is_out[first + place]), errors)
+            sums += errors
+            squares += np.square(errors, out=errors)
+    counts, own = is_out.sum(axis=0), squares.sum(axis=1)
+    weights = (counts > 1) * (1.0 if weights is None else weights[rows])
+    pairs = ((sums**2).sum(axis=1) - own) / np.maximum(counts * (counts - 1), 1)
+    return (np.stack([np.ones(len(rows)), pairs, own / np.maximum(counts, 1)]) * weights).sum(
+        axis=1
+    )
+
+
+def projected_loss(moments: np.ndarray, n_trees: int) -> float:
+    """The squared error, or Brier score, to be expected of `n_trees` such trees."""
+    weight, pairs, own = moments
+    return float((pairs + (own - pairs) / n_trees) / weight)
