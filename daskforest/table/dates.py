@@ -2,7 +2,7 @@
 
 import datetime
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ import pyarrow as pa
 from daskforest.table.storage import Values
 
 _SECOND = 1_000_000  # Dates are handled as microseconds since 1970.
-_DAY = 86_400 * _SECOND
+DAY = 86_400 * _SECOND
 _MONDAY_OFFSET = 3  # 1970-01-01 was a Thursday.
 
 
@@ -19,23 +19,28 @@ def _months(clock: np.ndarray) -> np.ndarray:
     return clock.view("M8[us]").astype("M8[M]").view(np.int64)
 
 
-PARTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "months since 1970": _months,
-    "weeks since 1970": lambda clock: (clock // _DAY + _MONDAY_OFFSET) // 7,
-    "days since 1970": lambda clock: clock // _DAY,
-    "seconds since 1970": lambda clock: clock / _SECOND,
-    "month": lambda clock: _months(clock) % 12 + 1,
-    "weekday": lambda clock: (clock // _DAY + _MONDAY_OFFSET) % 7,
-    "time of day": lambda clock: clock % _DAY / (3600 * _SECOND),
-}
+def parts_from(months: Callable[[Any], Any]) -> dict[str, Callable[[Any], Any]]:
+    """Each part as arithmetic on a clock, which may be an array or an exported graph's tensor."""
+    return {
+        "months since 1970": months,
+        "weeks since 1970": lambda clock: (clock // DAY + _MONDAY_OFFSET) // 7,
+        "days since 1970": lambda clock: clock // DAY,
+        "seconds since 1970": lambda clock: clock / _SECOND,
+        "month": lambda clock: months(clock) % 12 + 1,
+        "weekday": lambda clock: (clock // DAY + _MONDAY_OFFSET) % 7,
+        "time of day": lambda clock: clock % DAY / (3600 * _SECOND),
+    }
+
+
+PARTS = parts_from(_months)
 
 # A trend is followed in the longest step of which the training data spans this many. With finer
 # steps trees learn single days by heart, and score later data worse (benchmarks/date_parts.py).
 _MIN_TREND_STEPS = 6
 _TREND_STEPS = {
-    "months since 1970": 30 * _DAY,
-    "weeks since 1970": 7 * _DAY,
-    "days since 1970": _DAY,
+    "months since 1970": 30 * DAY,
+    "weeks since 1970": 7 * DAY,
+    "days since 1970": DAY,
 }
 
 
@@ -66,7 +71,7 @@ class DateRange(NamedTuple):
         span = self.last - self.first
         trends = (part for part, step in _TREND_STEPS.items() if span >= _MIN_TREND_STEPS * step)
         parts = [next(trends, "seconds since 1970")]
-        if span > 365 * _DAY:
+        if span > 365 * DAY:
             parts.append("month")
         parts.append("weekday")
         if self.has_times or len(self.zones) > 1:
@@ -83,14 +88,14 @@ def date_range(values: Values) -> DateRange:
         zones = {_as_index(present, zoned=False).tz}
     names = frozenset(zone and pa.lib.tzinfo_to_string(zone) for zone in zones)
     zone = next(iter(names))
-    instants = _wall_clock(present, zone and "UTC").view(np.int64)
-    has_times = bool((_wall_clock(present, zone).view(np.int64) % _DAY).any())
+    instants = wall_clock(present, zone and "UTC").view(np.int64)
+    has_times = bool((wall_clock(present, zone).view(np.int64) % DAY).any())
     return DateRange(int(instants.min()), int(instants.max()), has_times, names)
 
 
 def calendar_parts(values: Values, zone: str | None, parts: Sequence[str]) -> list[np.ndarray]:
     """The named parts of dates, read off a clock in the zone."""
-    clock = _wall_clock(values, zone)
+    clock = wall_clock(values, zone)
     missing = np.isnat(clock)
     return [np.where(missing, np.nan, PARTS[part](clock.view(np.int64))) for part in parts]
 
@@ -100,7 +105,7 @@ def time_zone(name: str) -> datetime.tzinfo:
     return pa.lib.string_to_tzinfo(name)
 
 
-def _wall_clock(values: Values, zone: str | None) -> np.ndarray:
+def wall_clock(values: Values, zone: str | None) -> np.ndarray:
     if zone is not None:
         values = _as_index(values, zoned=True).tz_convert(time_zone(zone)).tz_localize(None)
     elif values.dtype.kind != "M" or isinstance(values.dtype, pd.ArrowDtype):
