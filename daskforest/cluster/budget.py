@@ -13,7 +13,8 @@ from distributed.system import MEMORY_LIMIT
 from daskforest.cluster.runner import Runner
 
 # Workers start to spill at 60 to 70% of their limit, and are killed at 95%.
-_USABLE_SHARE = 0.65
+_USABLE_SHARE, _SPILL_SHARE, _FATAL_SHARE = 0.65, 0.7, 0.95
+_SUDDEN_SHARE = 0.2  # what tasks may take at once in a worker that is full enough to spill
 _INTERPRETER_BYTES = 300 * 10**6  # Python with Dask, pandas, Arrow and Numba loaded
 _CLIENT_SHARE = 0.5
 
@@ -21,10 +22,16 @@ _CLIENT_SHARE = 0.5
 class Budget(NamedTuple):
     """The smallest worker's usable bytes, and how its threads and the cluster share them."""
 
-    process: int
+    process: int  # `worker`, or the user's setting
+    limit: int
     threads: int  # of that worker
     n_workers: int
     is_set: bool  # by the user, as a bound on each task, shared inputs included
+
+    @property
+    def worker(self) -> int:
+        """What that worker can hold without spilling, whatever the setting."""
+        return _usable(self.limit)
 
     def fits(self, shared: int, private: int) -> bool:
         """Whether tasks fit that each need `private` bytes beside `shared` ones."""
@@ -32,6 +39,18 @@ class Budget(NamedTuple):
 
     def private_room(self, shared: int) -> int:
         return (self.process - shared) // (1 if self.is_set else self.threads)
+
+    def room_beside(self, spillable: int) -> int:
+        """For each task, when the workers hold results of this total size between them."""
+        if self.is_set:
+            return self.process
+        sudden = min(int(self.limit * _SUDDEN_SHARE), self.process)
+        return max(self.process - spillable // self.n_workers, sudden) // self.threads
+
+    def room_to_survive(self, spillable: int) -> int:
+        """As `room_beside`, but up to the point at which the worker is killed."""
+        held = min(_INTERPRETER_BYTES + spillable // self.n_workers, self.limit * _SPILL_SHARE)
+        return int(self.limit * _FATAL_SHARE - held) // self.threads
 
 
 def _setting(name: str) -> int | None:
@@ -59,7 +78,7 @@ def budget_of(runner: Runner, wait: bool = True) -> Budget:
     limit = min(limit for limit, _ in machines)
     threads = max(-(-threads * limit // own) for own, threads in machines)
     chosen = _setting("task-memory")
-    return Budget(chosen or _usable(limit), threads, len(machines), chosen is not None)
+    return Budget(chosen or _usable(limit), limit, threads, len(machines), chosen is not None)
 
 
 def client_budget() -> int:

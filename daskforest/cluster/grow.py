@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 
 import daskforest
+from daskforest.cluster.plan import Plan
 from daskforest.cluster.prepare import BinnedTable, checked_rows
 from daskforest.cluster.progress import progress_bar
 from daskforest.cluster.tasks import literals, spawn
@@ -19,9 +21,8 @@ from daskforest.tree.sampling import Bagging
 
 TreeReceiver = Callable[[int, Tree], None]
 
-_SMALL_TREE = (
-    200_000  # rows times features per split; a graph would cost a tenth as much as the tree
-)
+# Rows times features per split. Below this, a graph would cost a tenth as much as the tree.
+_SMALL_TREE = 200_000
 
 
 @cache
@@ -38,7 +39,7 @@ def _grow(recipe: Recipe, tree: int, table: Binned, expected: Fingerprint, versi
 
 
 def grow_whole(
-    table: BinnedTable, recipe: Recipe, trees: Sequence[int], receive: TreeReceiver
+    table: BinnedTable, recipe: Recipe, trees: Sequence[int], receive: TreeReceiver, plan: Plan
 ) -> None:
     runner, checks = table.runner, (table.fingerprint, daskforest.__version__)
     if runner.client is None and recipe.n_rows * recipe.rules.max_features < _SMALL_TREE:
@@ -47,8 +48,10 @@ def grow_whole(
         for number, tree in zip(trees, grown, strict=True):
             receive(number, tree)
         return
-    shared = literals("recipe", recipe)
+    shared = runner.keep("Send bins", literals("recipe", recipe))
     calls = ((*shared.refs, tree, *table.tasks.refs, *checks) for tree in trees)
     tasks = spawn("grow-tree", _grow, calls, shared, table.tasks)
     with progress_bar("Grow trees", len(trees), runner.verbose) as bar:
-        runner.stream(tasks, lambda i, tree: receive(trees[i], tree), bar.update, spread=True)
+        pace: dict[str, Any] = {"spread": True, "ahead": plan.trees_ahead}
+        runner.stream(tasks, lambda i, tree: receive(trees[i], tree), bar.update, **pace)
+    runner.drop(shared)

@@ -1,20 +1,21 @@
 """Growing trees from a table that stays in parts, because no worker can hold it.
 
     measure-nodes -> sum-nodes -> (again, until every open node fits a task)
-    draw-rows -> collect-rows -> grow-subtree, in waves that the workers can hold
+    draw-rows -> share-rows -> grow-subtree, in waves that the workers can hold
 
 Where a tree's whole sample fits, its root is the only subtree and nothing is summed.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import daskforest
 from daskforest.cluster.grow import TreeReceiver
-from daskforest.cluster.plan import Plan
+from daskforest.cluster.plan import Plan, histogram_bytes
 from daskforest.cluster.prepare import BinnedTable, checked_rows
 from daskforest.cluster.progress import progress_bar
 from daskforest.cluster.tasks import Tasks, fold, literals, spawn
@@ -25,6 +26,8 @@ from daskforest.tree.crown import Crown
 from daskforest.tree.pruning import Grown
 from daskforest.tree.recipe import Recipe, Rows, join_rows
 from daskforest.tree.sliced_sums import Cut, SliceOfTree, join_extents, join_sums
+
+_TREES_PER_PASS = 32  # or one for each thread of the cluster, if that is more
 
 Address = tuple[int, int]  # a tree, and a node of its crown
 Samples = dict[Address, tuple[Rows, np.ndarray]]
@@ -64,17 +67,13 @@ def _share(samples: Samples, addresses: list[Address]) -> Samples:
     return {address: samples[address] for address in addresses}
 
 
-def _join_sample(pieces: list[tuple[Rows, np.ndarray]]) -> tuple[Rows, np.ndarray]:
-    rows, counts = zip(*pieces, strict=True)
-    return join_rows(*rows), np.concatenate(counts)
+def _grow(recipe: Recipe, jobs: list[tuple[Address, Root, bool]], *shares: Samples) -> list[Grown]:
+    def grow(at: Address, root: Root, is_prior: bool) -> Grown:
+        rows, counts = zip(*(share[at] for share in shares), strict=True)
+        own = prior_only(recipe) if is_prior else recipe
+        return grow_subtree(own, at[0], join_rows(*rows), np.concatenate(counts), root)
 
-
-def _collect(*shares: Samples) -> Samples:
-    return _join_by_node(_join_sample, shares)
-
-
-def _grow(recipe: Recipe, is_prior: bool, samples: Samples, at: Address, root: Root) -> Grown:
-    return grow_subtree(prior_only(recipe) if is_prior else recipe, at[0], *samples[at], root)
+    return [grow(*job) for job in jobs]
 
 
 class _Growth:
@@ -84,77 +83,72 @@ class _Growth:
         self.crowns: dict[int, Crown] = {}
 
     def split_crowns(self) -> None:
-        crowns = self.crowns.values()
-        while any(crown.to_measure or crown.to_sum for crown in crowns):
-            if wanted := {
-                crown.tree: dict(crown.to_measure) for crown in crowns if crown.to_measure
-            }:
+        crowns = self.crowns
+        while any(crown.to_measure or crown.to_sum for crown in crowns.values()):
+            if wanted := {tree: dict(c.to_measure) for tree, c in crowns.items() if c.to_measure}:
                 found = self._reduce("measure-nodes", SliceOfTree.measure, join_extents, wanted)
                 for tree, extents in found.items():
-                    self.crowns[tree].take_extents(extents)
-            if to_sum := {crown.tree: dict(crown.to_sum) for crown in crowns if crown.to_sum}:
-                for tree, sums in self._reduce(
-                    "sum-nodes", SliceOfTree.sum, join_sums, to_sum
-                ).items():
-                    self.crowns[tree].take_sums(sums)
+                    crowns[tree].take_extents(extents)
+            while to_sum := self._next_to_sum():
+                summed = self._reduce("sum-nodes", SliceOfTree.sum, join_sums, to_sum)
+                for tree, sums in summed.items():
+                    crowns[tree].take_sums(sums)
 
-    def waves(self) -> Iterator[list[list[Address]]]:
-        """The subtrees as one share per thread, tree after tree, each share as large as fits."""
-        runner = self.runner
-        workers = runner.workers().values() if runner.client else [{"nthreads": runner.n_threads}]
-        n_threads = sum(worker["nthreads"] for worker in workers)
+    def _next_to_sum(self) -> dict[int, dict[int, Any]]:
+        """As many of the waiting nodes as one pass has room for."""
+        chosen: dict[int, dict[int, Any]] = {}
+        room = self.plan.sums_bytes
+        for tree, crown in self.crowns.items():
+            for node, (features, extent) in crown.to_sum.items():
+                room -= histogram_bytes(crown.recipe, features).sum()
+                if chosen and room < 0:
+                    return chosen
+                chosen.setdefault(tree, {})[node] = features, extent
+        return chosen
+
+    def next_wave(self) -> list[list[Address]]:
+        """One share of subtrees per thread, from the earliest trees, as even and full as they fit."""
         waiting = [
-            ((crown.tree, node), n_rows)
-            for crown in self.crowns.values()
+            ((tree, node), n_rows)
+            for tree, crown in self.crowns.items()
             for node, (_, n_rows) in sorted(crown.subtrees.items(), key=lambda item: -item[1][1])
         ]
-        while waiting:
-            shares: list[list[Address]] = [[] for _ in range(n_threads)]
-            loads, left_over, last_tree = np.zeros(n_threads, np.int64), [], np.inf
-            for address, n_rows in waiting:
-                lightest = int(loads.argmin())
-                if address[0] <= last_tree and loads[lightest] + n_rows <= self.plan.subtree_rows:
-                    shares[lightest].append(address)
-                    loads[lightest] += n_rows
-                else:  # every further tree in a wave costs each part another bag
-                    left_over.append((address, n_rows))
-                    last_tree = min(last_tree, address[0])
-            waiting = left_over
-            yield [share for share in shares if share]
+        shares: list[list[Address]] = [[] for _ in range(self.runner.count_slots())]
+        loads, last_tree = np.zeros(len(shares), np.int64), np.inf
+        for address, n_rows in waiting:
+            lightest = int(loads.argmin())
+            if address[0] > last_tree:
+                break
+            if loads[lightest] + n_rows <= self.plan.subtree_rows:
+                shares[lightest].append(address)
+                loads[lightest] += n_rows
+            else:  # every further tree in a wave costs each part another bag
+                last_tree = address[0]
+        return [share for share in shares if share]
 
     def grow_wave(self, shares: list[list[Address]]) -> None:
-        wanted: dict[int, list[int]] = {}
-        jobs = [(index, address) for index, share in enumerate(shares) for address in share]
-        for _, (tree, node) in jobs:
+        crowns, wanted = self.crowns, dict[int, list[int]]()
+        for tree, node in chain(*shares):
             wanted.setdefault(tree, []).append(node)
         drawn = self._ask("draw-rows", SliceOfTree.extract, wanted)
         pieces = spawn("share-rows", _share, ((r, s) for s in shares for r in drawn.refs), drawn)
-        refs, n_parts = pieces.refs, len(drawn.keys)
-        calls = (tuple(refs[first : first + n_parts]) for first in range(0, len(refs), n_parts))
-        collecting = spawn("collect-rows", _collect, calls, pieces)
-        samples = self.runner.keep("Collect rows", collecting, spread=True)
-        growing = (
-            (
-                *self.recipe.refs,
-                crown.is_prior,
-                samples.refs[index],
-                at,
-                crown.subtrees.pop(at[1])[0],
-            )
-            for index, at in jobs
-            for crown in [self.crowns[at[0]]]
-        )
+        refs, calls = iter(pieces.refs), []
+        for share in shares:
+            jobs = [((t, n), crowns[t].subtrees.pop(n)[0], crowns[t].is_prior) for t, n in share]
+            calls.append((*self.recipe.refs, jobs, *islice(refs, len(drawn.keys))))
+
+        def take(index: int, subtrees: list[Grown]) -> None:
+            for (tree, node), subtree in zip(shares[index], subtrees, strict=True):
+                crowns[tree].grown[node] = subtree
+
         name = "grow-subtree" if self.plan.expects_cuts else "grow-tree"
-        grown = self.runner.compute("Grow", spawn(name, _grow, growing, self.recipe, samples))
-        self.runner.drop(samples)
-        for (_, (tree, node)), subtree in zip(jobs, grown, strict=True):
-            self.crowns[tree].grown[node] = subtree
+        self.runner.stream(spawn(name, _grow, calls, self.recipe, pieces), take, spread=True)
 
     def _ask(self, name: str, method: Callable[..., Any], wanted: dict[int, Any]) -> Tasks:
         crowns, table = self.crowns, self.table
         requests = [_Request(t, crowns[t].is_prior, crowns[t].cuts, wanted[t]) for t in wanted]
         shared = literals("nodes", requests)
-        parts = zip(table.tasks.refs, table.first_rows, table.shares, strict=False)
+        parts = zip(table.tasks.refs, table.first_rows, table.shares, strict=True)
         calls = (
             (method, *self.recipe.refs, *shared.refs, *p, daskforest.__version__) for p in parts
         )
@@ -192,12 +186,13 @@ def grow_in_parts(
             bar.update()
 
     with progress_bar("Grow trees", len(trees), table.runner.verbose) as bar:
-        for first in range(0, len(trees), plan.trees_per_pass):
-            for tree in trees[first : first + plan.trees_per_pass]:
+        waiting = iter(trees)
+        while batch := list(islice(waiting, max(_TREES_PER_PASS, table.runner.count_slots()))):
+            for tree in batch:
                 crowns[tree] = Crown(recipe, tree, no_rows, plan.subtree_rows, plan.expects_cuts)
             growth.split_crowns()
             hand_over_finished()
-            for shares in growth.waves():
-                growth.grow_wave(shares)
+            while crowns:
+                growth.grow_wave(growth.next_wave())
                 hand_over_finished()
     table.runner.drop(growth.recipe)

@@ -2,13 +2,18 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from dask.utils import format_bytes
 
 import daskforest
+from daskforest.cluster.budget import budget_of
+from daskforest.cluster.inputs import is_dask_array
 from daskforest.cluster.partitions import Partitions
-from daskforest.cluster.runner import require_version
+from daskforest.cluster.plan import Plan
+from daskforest.cluster.remote import require_version
 from daskforest.cluster.tasks import literals, spawn
 from daskforest.table.binning import Binned, Binner, SourceChangedError
 from daskforest.table.census import Census, Questions, merge_censuses, take_census
@@ -16,6 +21,26 @@ from daskforest.table.fingerprint import Fingerprint, add_fingerprints
 from daskforest.table.part import Part, take_rows
 from daskforest.table.schema import Schema, infer_schema
 from daskforest.tree.recipe import Rows, join_rows
+
+_LEAST_SLICE_ROWS = 1024
+_BYTES_PER_EXACT_VALUE = 16  # as an edge, for binning and for growing
+_READING_COPIES = 2  # of a partition: as read, and as converted or binned
+
+
+def _check_partitions(partitions: Partitions, n_rows: int, table_bytes: int) -> None:
+    """Refuse a partition of so many rows if reading it would kill a worker."""
+    if partitions.runner.client is None:
+        return
+    meta = partitions.meta
+    dtypes = list(meta.dtypes) if hasattr(meta, "dtypes") else [meta.dtype] * meta.shape[1]
+    per_row = _READING_COPIES * sum(getattr(dtype, "itemsize", 8) for dtype in dtypes)
+    room = budget_of(partitions.runner).room_to_survive(table_bytes)
+    if n_rows * per_row > room:
+        raise MemoryError(
+            f"A partition of {n_rows:,} rows needs {format_bytes(n_rows * per_row)}, but a task has "
+            f"room for {format_bytes(room)}. Read X in partitions of at most {room // per_row:,} "
+            "rows, or give workers more memory or fewer threads."
+        )
 
 
 def _on_weighted_rows(part: Part, function: Callable[[Any], Any]) -> Any:
@@ -27,11 +52,27 @@ def learn_schema(partitions: Partitions, categorical_features: Any) -> Schema:
     def reduce(function: Callable[[Any], Any], combine: Callable[[list[Any]], Any]) -> Any:
         return partitions.reduce("read-columns", _on_weighted_rows, combine, function)
 
+    X = partitions.data.X
+    if is_dask_array(X) and not np.isnan(X.shape[0]):
+        _check_partitions(partitions, max(X.chunks[0]), 0)
     return infer_schema(partitions.meta, categorical_features, reduce)
+
+
+def _merge_all_values(room: int, censuses: list[Census]) -> Census:
+    held = sum(sketch.values.size for census in censuses for sketch in census.sketches)
+    if (needed := _BYTES_PER_EXACT_VALUE * held) > room:
+        raise MemoryError(
+            f"With max_bins=None, every worker holds every distinct value of X. The first {held:,} "
+            f"need {format_bytes(needed)}, but there is room for {format_bytes(room)}. Give max_bins "
+            "a number, or use larger workers."
+        )
+    return merge_censuses(censuses, keep_all_values=True)
 
 
 def census_of(partitions: Partitions, questions: Questions) -> Census:
     merge = partial(merge_censuses, keep_all_values=questions.keep_all_values)
+    if questions.keep_all_values and partitions.is_lazy:
+        merge = partial(_merge_all_values, budget_of(partitions.runner).worker)
     return partitions.reduce("find-bins", take_census, merge, questions)
 
 
@@ -57,25 +98,57 @@ def _fingerprint(binned: Binned) -> Fingerprint:
     return binned.fingerprint
 
 
-class BinnedTable:
-    """The binned rows, kept until the runner ends: as one `Binned` if `whole`, else one per part."""
+def _slice(binned: Binned, start: int, stop: int) -> Binned:
+    """A slice answers for its source by the fingerprint of the whole part."""
+    if stop - start == binned.rows.n_rows:
+        return binned
+    return binned._replace(rows=binned.rows.take(np.arange(start, stop)))
 
-    def __init__(self, partitions: Partitions, binner: Binner, whole: bool) -> None:
+
+def _slices(first_rows: list[int], plan: Plan, n_slots: int) -> list[tuple[int, int, int]]:
+    """Parts with ranges of their rows, so that none is too much for a task and all have work."""
+    size = max(min(plan.subtree_rows // 2, first_rows[-1] // n_slots), _LEAST_SLICE_ROWS)
+    return [
+        (index, *ends)
+        for index, n_rows in enumerate(np.diff(first_rows).tolist())
+        for count in [max(n_rows // size, 1)]
+        for ends in pairwise(n_rows * i // count for i in range(count + 1))
+    ]
+
+
+class BinnedTable:
+    """The binned rows, kept until the runner ends: as one `Binned`, or one per slice of a part."""
+
+    def __init__(self, partitions: Partitions, binner: Binner, plan: Plan) -> None:
         runner = self.runner = partitions.runner
-        self.whole, self.first_rows = whole, binner.numbering.first_rows.tolist()
-        if partitions.is_lazy and (runner.client or not whole):
-            parts = partitions.tasks("bin-rows", _bin, binner, indexed=True)
-            joined = spawn("join-table", _join, [tuple(parts.refs)], parts) if whole else parts
-            self.tasks = runner.keep("Bin rows", joined, parts)
+        starts = binner.numbering.first_rows.tolist()
+        slices = [(0, 0, starts[-1])] if plan.whole else _slices(starts, plan, runner.count_slots())
+        self.first_rows = [starts[index] + start for index, start, _ in slices]
+        if partitions.is_lazy and (runner.client or not plan.whole):
+            table_bytes = starts[-1] * binner.empty_codes(1).nbytes
+            _check_partitions(partitions, int(np.diff(starts).max()), table_bytes)
+            tasks = parts = partitions.tasks("bin-rows", _bin, binner, indexed=True)
+            refs = parts.refs
+            if plan.whole:
+                tasks = spawn("join-table", _join, [tuple(refs)], parts)
+            elif len(slices) > len(refs):
+                tasks = spawn(
+                    "slice-rows", _slice, ((refs[i], *ends) for i, *ends in slices), parts
+                )
+            self.tasks = runner.keep("Bin rows", tasks, parts, spread=len(slices) > len(refs))
             calls = ((ref,) for ref in self.tasks.refs)
             shares = runner.compute("Check", spawn("fingerprint", _fingerprint, calls, self.tasks))
         else:
-            each = partial(partitions.each, "bin-rows", _bin, binner, indexed=True)
-            binned = [_bin_here(partitions, binner)] if whole else list(each())
+            if plan.whole:
+                binned = [_bin_here(partitions, binner)]
+            else:
+                binned = list(partitions.each("bin-rows", _bin, binner, indexed=True))
+            binned = [_slice(binned[index], *ends) for index, *ends in slices]
             self.tasks = runner.keep("Send table", literals("table", *binned))
             shares = [part.fingerprint for part in binned]
         self.shares: list[Fingerprint] = shares
-        self.fingerprint = add_fingerprints(shares)
+        once_per_part = {index: share for (index, _, _), share in zip(slices, shares, strict=True)}
+        self.fingerprint = add_fingerprints(once_per_part.values())
 
 
 def checked_rows(binned: Binned, expected: Fingerprint, version: str) -> Rows:

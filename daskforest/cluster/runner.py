@@ -1,12 +1,9 @@
 """Where work runs: on the current `Client`, or on threads of this process."""
 
-import os
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from itertools import cycle
 from typing import Any, Self
 
 import dask
@@ -17,8 +14,8 @@ from dask.system import CPU_COUNT
 from dask.task_spec import DataNode
 from distributed.worker import thread_state
 
-import daskforest
 from daskforest.cluster.progress import progress_bar
+from daskforest.cluster.remote import Remote, release
 from daskforest.cluster.tasks import Tasks, literals
 
 Receiver = Callable[[int, Any], None]
@@ -60,14 +57,6 @@ def map_in_threads(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def require_version(wanted: str, found: str, where: str) -> None:
-    if found != wanted:
-        raise RuntimeError(
-            f"daskforest is {wanted} on the client but {found} on {where}. Install the same version "
-            "on the client, the scheduler and every worker."
-        )
-
-
 class Runner:
     """Runs one call's work with progress. Leaving it, by Ctrl-C too, frees all it put on a cluster.
 
@@ -77,6 +66,7 @@ class Runner:
     def __init__(self, n_jobs: int | None = None, verbose: int = 0, lazy: bool = True) -> None:
         self.n_threads, self.verbose = count_threads(n_jobs), verbose
         self.client: distributed.Client | None = None
+        self._remote: Remote | None = None
         self._lazy, self._exits = lazy, ExitStack()
         self._kept: dict[Any, list[distributed.Future]] = {}
 
@@ -85,32 +75,29 @@ class Runner:
             self.client = current_client()
         elif self._lazy:
             self.client = self._exits.enter_context(distributed.worker_client())
+        self._remote = None if self.client is None else Remote(self.client)
         return self
 
     def __exit__(self, *_: object) -> None:
         while self._kept:
-            _release(self._kept.popitem()[1])
+            release(self._kept.popitem()[1])
         self._exits.close()
 
     def workers(self) -> dict[str, dict[str, Any]]:
         """The cluster's workers. Waits for one, giving an adaptive cluster a reason to start it."""
-        assert self.client is not None
-        while not (workers := self.client.scheduler_info(n_workers=-1)["workers"]):
-            self.client.submit(os.getpid, pure=False).result()
+        assert self._remote is not None
+        while not (workers := self._remote.client.scheduler_info(n_workers=-1)["workers"]):
+            self._remote.threads()
         return workers
 
+    def count_slots(self) -> int:
+        """How many tasks can run at once."""
+        return self.n_threads if self._remote is None else sum(self._remote.threads().values())
+
     def check_workers(self) -> None:
-        """Refuse a cluster whose workers have another daskforest, or none."""
-
-        def version() -> str:  # nested, so that it travels as code and needs nothing installed
-            try:
-                return __import__("daskforest").__version__
-            except ImportError:
-                return "not installed"
-
-        if self.client is not None:
-            for worker, found in self.client.run(version, on_error="ignore").items():
-                require_version(daskforest.__version__, found, f"worker {worker}")
+        """Refuse a cluster whose scheduler or workers have another daskforest, or none."""
+        if self._remote is not None:
+            self._remote.check()
 
     def call(self, label: str, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator:
         """Map on this process's threads, without a graph."""
@@ -131,20 +118,21 @@ class Runner:
         self, label: str, tasks: Tasks, steps: Tasks | None = None, spread: bool = False
     ) -> Tasks:
         """Compute results and leave them where they are, until `drop` or the runner's end."""
-        if self.client is None:
+        if self._remote is None:
             is_literal = isinstance(tasks.graph[tasks.keys[0]], DataNode)
             return tasks if is_literal else literals("kept", *self.compute(label, tasks, steps))
-        futures = self._kept[tasks.keys[0]] = self._start(tasks, steps, spread)
         kept, counted = set(tasks.keys), set((steps or tasks).keys)
+        futures = self._remote.submit(tasks, list(kept | counted), spread)
+        self._kept[tasks.keys[0]] = futures
         with progress_bar(label, len(counted), self.verbose) as bar:
-            for future in self._as_finished(futures):
+            for future in self._remote.finished(futures):
                 bar.update(future.key in counted)
                 if future.key not in kept:
                     future.release()
         return Tasks(tasks.keys, {})
 
     def drop(self, kept: Tasks) -> None:
-        _release(self._kept.pop(kept.keys[0], []))
+        release(self._kept.pop(kept.keys[0], []))
 
     def stream(
         self,
@@ -153,80 +141,38 @@ class Runner:
         tick: Callable[[], Any] = int,
         steps: Tasks | None = None,
         spread: bool = False,
+        ahead: int | None = None,
     ) -> None:
         """Hand over each result, with its index, as it is finished, and then let go of it.
 
-        `spread` deals the tasks out to the workers, wherever their inputs are.
+        `spread` deals the tasks out to the workers, wherever their inputs are. `ahead` is for tasks
+        whose inputs are all kept: a cluster has at most so many per thread, finished ones included.
         """
         indices = {key: index for index, key in enumerate(tasks.keys)}
         counted = set((steps or tasks).keys)
 
-        def finished(key: Any, fetch: Callable[[], Any]) -> None:
+        def finished(key: Any, result: Any) -> None:
             if key in indices:
-                receive(indices[key], fetch())
+                receive(indices[key], result)
             if key in counted:
                 tick()
 
-        if self.client is None:
+        if self._remote is None:
             self._stream_locally(tasks, finished)
-        else:
-            futures = self._start(tasks, steps, spread)
-            try:
-                for future in self._as_finished(futures):
-                    finished(future.key, future.result)
-                    future.release()
-            finally:
-                _release(futures)
+            return
+        with closing(self._remote.results(tasks, steps, spread, ahead)) as results:  # type: ignore[type-var]
+            for key, result in results:
+                finished(key, result)
 
-    def _stream_locally(self, tasks: Tasks, finished: Callable[..., None]) -> None:
+    def _stream_locally(self, tasks: Tasks, finished: Callable[[Any, Any], None]) -> None:
         cache: dict[Any, Any] = {}
         wanted = set(tasks.keys)
 
         def after_task(key: Any, result: Any, *_: object) -> None:
-            finished(key, lambda: result)
+            finished(key, result)
             if key in wanted:
                 cache[key] = None
 
         callbacks = [*Callback.active, (None, None, None, after_task, None)]
         threads = self.n_threads
         dask.threaded.get(tasks.graph, tasks.keys, cache, threads, callbacks=callbacks)
-
-    def _as_finished(self, futures: list[distributed.Future]) -> Iterator[distributed.Future]:
-        assert self.client is not None
-        for future in distributed.as_completed(futures, loop=self.client.loop):
-            if future.status in ("error", "cancelled"):
-                future.result()
-            yield future
-
-    def _start(self, tasks: Tasks, steps: Tasks | None, spread: bool) -> list[distributed.Future]:
-        workers = self.workers() if spread else {}
-        threads = sorted((i, name) for name, w in workers.items() for i in range(w["nthreads"]))
-        # The scheduler queues a large set of tasks with few inputs, and feeds every worker from it,
-        # new ones too. A small set would go only to the workers that hold its inputs.
-        if not spread or len(tasks.keys) > 2 * len(threads):
-            return self._submit(tasks, list(dict.fromkeys(tasks.keys + (steps or tasks).keys)))
-        shares: dict[str, dict[Any, Any]] = {}
-        inputs = dict(tasks.graph)
-        for key, (_, worker) in zip(tasks.keys, cycle(threads)):
-            shares.setdefault(worker, {})[key] = inputs.pop(key)
-        needed = {key for dealt in tasks.keys for key in tasks.graph[dealt].dependencies}
-        held = self._submit(Tasks([], inputs), list(needed & inputs.keys())) if inputs else []
-        futures = []
-        for worker, share in shares.items():
-            placement = {"workers": [worker], "allow_other_workers": True}
-            futures += self._submit(Tasks([], share), list(share), **placement)
-        _release(held)
-        return futures
-
-    def _submit(self, tasks: Tasks, keys: list[Any], **placement: Any) -> list[distributed.Future]:
-        assert self.client is not None
-        with warnings.catch_warnings():
-            # Large literals are deliberate: see `literals`.
-            warnings.filterwarnings("ignore", "Sending large graph")
-            return self.client.get(tasks.graph, keys, sync=False, **placement)
-
-
-def _release(futures: list[distributed.Future]) -> None:
-    """The scheduler drops tasks that nobody waits for. Tracebacks would keep futures alive."""
-    for future in futures:
-        future.release()

@@ -5,16 +5,16 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import dask
 import numpy as np
 import pandas as pd
+from dask.delayed import Delayed
 from dask.utils import format_bytes
 
 from daskforest.cluster.budget import budget_of
 from daskforest.cluster.inputs import is_dask_frame, is_lazy, meta_of
 from daskforest.cluster.partitions import Partitions, row_slices
 from daskforest.cluster.runner import Runner
-from daskforest.cluster.tasks import Tasks
+from daskforest.cluster.tasks import Literal, Tasks
 from daskforest.forest.group import GroupSource
 from daskforest.forest.model import Forest
 from daskforest.table.part import Part, take_rows
@@ -22,6 +22,7 @@ from daskforest.table.part import Part, take_rows
 _CELLS_PER_TREE = 2  # routing a row through a tree costs about as much as binning this many values
 _FOREST_SHARE = 0.5  # of a worker's usable memory: receiving a forest briefly takes twice its size
 _PIECES_PER_WORKER = 8
+_GROUP_COPIES = 2  # a group is held as stored and as unpacked, or as received and as spilled
 
 # `function(forest, block)` gives an array with a row for each row of the block.
 RowFunction = Callable[..., np.ndarray]
@@ -33,7 +34,20 @@ def forest_room(runner: Runner) -> int:
 
 def pieces_of(forest: Forest, runner: Runner) -> list[Forest]:
     """The forest itself if a worker can hold it; otherwise runs of its groups, in tree order."""
-    if runner.client is None or forest.__sizeof__() <= (room := forest_room(runner)):
+    if runner.client is None:
+        return [forest]
+    budget = budget_of(runner, wait=False)
+    room = int(budget.process * _FOREST_SHARE)
+    if forest.__sizeof__() == forest.nbytes <= room:
+        return [forest]
+    largest = max(group.nbytes for group in forest.groups)
+    if (needed := _GROUP_COPIES * largest * budget.threads) > budget.worker:
+        raise MemoryError(
+            f"A group of trees takes {format_bytes(largest)}, so a worker needs room for "
+            f"{format_bytes(needed)}, but has {format_bytes(budget.worker)}. Give workers more memory "
+            "or fewer threads, or grow smaller trees with min_samples_leaf or max_samples."
+        )
+    if forest.__sizeof__() <= room:
         return [forest]
     runs: list[list[GroupSource]] = [[]]
     for group in forest.groups:
@@ -196,7 +210,8 @@ def _map_lazily(
     function: RowFunction, forest: Forest, X: Any, name: str, columns: list[Any] | None, *sums: Any
 ) -> Any:
     # A named literal is in the graph once, however many partitions there are, and needs no cluster.
-    shipped = dask.delayed(forest, name=f"forest-{forest.token}", traverse=False)
+    key = f"forest-{forest.token}"
+    shipped = Delayed(key, {key: Literal(key, forest)})
     empty = function(forest, meta_of(X))
     if is_dask_frame(X):
         meta = label_rows(empty, X._meta.index, name, columns)

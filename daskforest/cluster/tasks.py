@@ -7,6 +7,7 @@ from typing import Any
 
 from dask.delayed import Delayed
 from dask.task_spec import DataNode, Task, TaskRef
+from distributed.worker import get_worker, thread_state
 
 _FAN_IN = 8
 
@@ -32,10 +33,28 @@ def _keys(name: str, count: int) -> list[tuple[str, int]]:
     return [(f"{name}-{token}", index) for index in range(count)]
 
 
+class Literal(DataNode):
+    """A value in a graph that a worker can spill, like any result."""
+
+    __slots__ = ()
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return Literal, (self.key, self.value)
+
+    def __call__(self, _: Any = ()) -> Any:
+        # A worker keeps each task's definition, which here is the value itself, so spilling would
+        # free nothing. The scheduler sends the definition again if the task has to run again.
+        if key := getattr(thread_state, "key", None):
+            state = get_worker().state
+            if getattr(state.tasks.get(key), "run_spec", None) is self and not state.validate:
+                state.tasks[key].run_spec = None
+        return self.value
+
+
 def literals(name: str, *values: Any) -> Tasks:
     """Values that the graph holds once. Unlike scattered data, they outlive any worker."""
     keys = _keys(name, len(values))
-    return Tasks(keys, {key: DataNode(key, value) for key, value in zip(keys, values, strict=True)})
+    return Tasks(keys, {key: Literal(key, value) for key, value in zip(keys, values, strict=True)})
 
 
 def spawn(name: str, function: Callable[..., Any], calls: Iterable[tuple], *needs: Tasks) -> Tasks:

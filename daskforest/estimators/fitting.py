@@ -131,7 +131,7 @@ class Fit:
         collector = Collector(numbers, room, checkpoint)
         table, plan, no_rows = self._binned(recipe)
         if collector.missing and plan.whole:
-            grow_whole(table, recipe, collector.missing, collector.receive)
+            grow_whole(table, recipe, collector.missing, collector.receive, plan)
         elif collector.missing:
             grow_in_parts(table, recipe, collector.missing, collector.receive, plan, no_rows)
         return replace(outline, groups=collector.groups())
@@ -149,5 +149,5 @@ class Fit:
             on_cluster = self.runner.client is not None
             plan = make_plan(recipe, self.n_rows, no_rows, budget_of(self.runner), on_cluster)
             compile_grower(binner.code_type)
-            self._table = BinnedTable(self.partitions, binner, plan.whole), plan, no_rows
+            self._table = BinnedTable(self.partitions, binner, plan), plan, no_rows
         return self._table

@@ -1,0 +1,173 @@
+"""Running graphs on a cluster: which workers get them, how many at once, and after a worker dies."""
+
+import os
+import time
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from itertools import cycle, islice
+from typing import Any
+
+import distributed
+from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
+from dask.sizeof import sizeof
+from distributed import Future, KilledWorker
+
+import daskforest
+from daskforest.cluster.tasks import Tasks
+
+_FETCH_BYTES = 16 * 2**20  # small results are fetched together, up to this much
+# Dask gives up on a task that was on four workers when they died, whatever they died of.
+_MOST_REVIVALS = 8
+_REVIVAL_SECONDS, _MOST_LOOKS = 0.1, 300  # the scheduler's word of a revival comes a moment later
+
+
+def require_version(wanted: str, found: str, where: str) -> None:
+    if found != wanted:
+        raise RuntimeError(
+            f"daskforest is {wanted} on the client but {found} on {where}. Install the same version "
+            "on the client, the scheduler and every worker."
+        )
+
+
+def release(futures: Iterable[Future]) -> None:
+    """The scheduler drops tasks that nobody waits for. Tracebacks would keep futures alive."""
+    for future in futures:
+        future.release()
+
+
+class Remote:
+    """One call's dealings with a cluster."""
+
+    def __init__(self, client: distributed.Client) -> None:
+        self.client = client
+        self._checked: set[str] = set()
+        self._revivals: Counter[Any] = Counter()
+        self._looks: Counter[tuple[Any, str]] = Counter()
+
+    def check(self) -> dict[str, int]:
+        """Each worker's threads. Refuses a cluster with another daskforest, or none."""
+
+        def version() -> str:  # nested, so that it travels as code and needs nothing installed
+            try:
+                return __import__("daskforest").__version__
+            except (AttributeError, ImportError):
+                return "not installed"
+
+        threads, found = self.client.nthreads(), {}
+        if new := [worker for worker in threads if worker not in self._checked]:
+            answers = self.client.run(version, workers=new, on_error="ignore")
+            found = {f"worker {worker}": answer for worker, answer in answers.items()}
+        if not self._checked:
+            found["the scheduler"] = self.client.run_on_scheduler(version)
+        for where, answer in found.items():
+            require_version(daskforest.__version__, answer, where)
+        self._checked.update(["scheduler", *new])
+        return threads
+
+    def threads(self) -> dict[str, int]:
+        """As `check`, but waits for a worker, giving an adaptive cluster a reason to start one."""
+        while not (threads := self.check()):
+            self._through_deaths(self.client.submit(os.getpid, pure=False).result)
+        return threads
+
+    def submit(self, tasks: Tasks, keys: list[Any], spread: bool = False) -> list[Future]:
+        """Start the `keys` of a graph. `spread` is for `tasks.keys`: see `Runner.stream`."""
+        graph, threads = tasks.graph, self.threads()
+        # The scheduler queues a large set of tasks with few inputs, and feeds every worker from it,
+        # new ones too. A small set would go only to the workers that hold its inputs.
+        if spread and len(tasks.keys) <= 2 * sum(threads.values()):
+            graph = self._dealt(tasks, threads)
+        with warnings.catch_warnings():
+            # Large literals are deliberate: see `literals`.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return self.client.get(graph, keys, sync=False)
+
+    def finished(self, futures: list[Future]) -> Iterator[Future]:
+        """Each future once its result exists."""
+        for future in distributed.as_completed(futures, loop=self.client.loop):
+            self._through_deaths(lambda: _settle(future))  # noqa: B023
+            yield future
+
+    def results(
+        self, tasks: Tasks, steps: Tasks | None, spread: bool, ahead: int | None
+    ) -> Iterator[tuple[Any, Any]]:
+        """Each key with its result, which the cluster then drops. Steps come without a result."""
+        wanted, running, n_together = set(tasks.keys), dict[Any, Future](), 1
+        waiting = iter(dict.fromkeys(tasks.keys + (steps or tasks).keys))
+        finished = distributed.as_completed(loop=self.client.loop)
+
+        def start_more() -> None:
+            n_more = ahead and max(ahead * sum(self.threads().values()) - len(running), 0)
+            if keys := list(islice(waiting, n_more)):
+                graph = {key: tasks.graph[key] for key in keys} if ahead else tasks.graph
+                futures = self.submit(Tasks(tasks.keys, graph), keys, spread)
+                running.update(zip(keys, futures, strict=True))
+                finished.update(futures)
+
+        try:
+            start_more()
+            for first in finished:
+                batch = [first]
+                while len(batch) < n_together and finished.has_ready():
+                    batch.append(next(finished))
+                fetched = self._through_deaths(lambda: self._fetch(batch, wanted))  # noqa: B023
+                release(running.pop(future.key) for future in batch)
+                if fetched:
+                    n_together = _FETCH_BYTES // max(map(sizeof, fetched.values()))
+                if ahead:
+                    start_more()
+                for future in batch:
+                    yield future.key, fetched.pop(future.key, None)
+        finally:
+            release(running.values())
+
+    def _fetch(self, futures: list[Future], wanted: set[Any]) -> dict[Any, Any]:
+        for future in futures:
+            _settle(future)
+        chosen = [future for future in futures if future.key in wanted]
+        values = self.client.gather(chosen) if chosen else []
+        return {future.key: value for future, value in zip(chosen, values, strict=True)}
+
+    def _dealt(self, tasks: Tasks, threads: dict[str, int]) -> HighLevelGraph:
+        """Give each task a worker, the least busy first. Any other may take it, or inherit it."""
+        busy = self.client.processing()
+        turns = sorted(
+            ((len(busy.get(worker, ())) + turn) / n_threads, worker)
+            for worker, n_threads in threads.items()
+            for turn in range(n_threads)
+        )
+        inputs = dict(tasks.graph)
+        dealt = {key: inputs.pop(key) for key in tasks.keys if key in inputs}
+        homes = {key: [worker] for key, (_, worker) in zip(dealt, cycle(turns))}
+        placement = {"workers": homes.get, "allow_other_workers": True}
+        layers = {"inputs": inputs, "dealt": MaterializedLayer(dealt, annotations=placement)}
+        return HighLevelGraph(layers, {"inputs": set(), "dealt": {"inputs"}})
+
+    def _through_deaths(self, wait: Callable[[], Any]) -> Any:
+        """Call `wait`, and have Dask try again any task that it blames for the loss of workers."""
+        while True:
+            try:
+                return wait()
+            except KilledWorker as error:
+                death = error.task, error.last_worker.address
+                self._looks[death] += 1
+                self._revivals[error.task] += self._looks[death] == 1
+                if self._revivals[error.task] > _MOST_REVIVALS or self._looks[death] > _MOST_LOOKS:
+                    error.add_note(
+                        "If the workers ran out of memory while reading, X's partitions are too "
+                        "large for them: keep each below a tenth of a worker's memory per thread."
+                    )
+                    raise
+                if self._looks[death] == 1:
+                    self.client.retry([Future(error.task, self.client)])
+                time.sleep(_REVIVAL_SECONDS)
+
+
+def _settle(future: Future) -> None:
+    """Wait for a result that was lost or is being tried again, and raise a task's error."""
+    while future.status != "finished":
+        if future.cancelled():
+            future.result()
+        if (error := future.exception()) is not None:
+            raise error.with_traceback(future.traceback())
