@@ -15,15 +15,42 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import event, lowering
+from numba.core.compiler import CompilerBase, DefaultPassBuilder
+from numba.core.compiler_machinery import register_pass
+from numba.core.typed_passes import NativeLowering
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+
+
+class _Lower(lowering.Lower):
+    def pre_lower(self) -> None:
+        super().pre_lower()
+        # Every instruction of this CPU is still used. But tuned for some CPUs, LLVM unrolls each loop
+        # eightfold, and most of our loops run a few times: that only adds branches and compile time.
+        set.add(self.function.attributes, '"tune-cpu"="generic"')
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _Lowering(NativeLowering):
+    _name = "daskforest_lowering"
+    lowering_class = _Lower
+
+
+class _Compiler(CompilerBase):
+    def define_pipelines(self) -> list[Any]:
+        pipeline = DefaultPassBuilder.define_nopython_pipeline(self.state)
+        pipeline.passes = [
+            (_Lowering if step is NativeLowering else step, name) for step, name in pipeline.passes
+        ]
+        pipeline.finalize()
+        return [pipeline]
+
+
 # No fastmath: it lets the order of sums, and so the forest, depend on the CPU.
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-
-
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "pipeline_class": _Compiler}
 _MARK = "_sources_"
 
 

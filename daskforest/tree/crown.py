@@ -12,14 +12,16 @@ from daskforest.tree import slices
 from daskforest.tree.building import Root, finish, make_draft, prior_only, root_of, trim
 from daskforest.tree.draft import SIZES, Edges
 from daskforest.tree.layout import (
+    BEST,
     NODE,
     PENDING,
+    SLOT_BIAS,
     SLOT_FEATURE,
     SLOT_HIGH,
     SLOT_LOW,
     SLOT_MISSING,
+    SLOT_SHIFT,
     SLOTS,
-    STEP,
     Work,
 )
 from daskforest.tree.nodes import LEVEL_SET, NUMBER, RANKED, Tree
@@ -102,7 +104,7 @@ class Crown:
                 node.record["missing_left"] = 2 * left.n_rows >= node.record["n_rows"]
             work, settings = self._scratch(node)
             if cut.order is not None:
-                work.level_ranks[: len(cut.order)] = cut.order
+                work.level_ranks[BEST, : len(cut.order)] = cut.order
             top = self._draft(work, settings, node, (left.beside[0], left.beside[1] % NO_CODE))
             self.grown[number] = graft(top, *(self.grown.pop(child) for child in cut.children))
         return finish(self.recipe, self.tree, self.grown.pop(0))
@@ -192,7 +194,7 @@ def _scan_batch(
     """Scan up to SLOTS features together, as the grower does. Returns their kinds and orders."""
     orders, histograms = [], []
     for slot, (feature, (low, high, missing), histogram) in enumerate(batch):
-        kind, order, codes = NUMBER, None, np.zeros(0, work.codes.dtype)
+        kind, order = NUMBER, None
         if work.n_levels[feature]:
             kind, order = _order_levels(work, settings, node, feature, histogram)
             present = np.flatnonzero(histogram.any(axis=0))
@@ -204,11 +206,11 @@ def _scan_batch(
             high,
             missing,
         )
-        bins = np.pad(codes, (0, STEP))
-        n_bins = slices.bin_codes(work, settings, node, bins, len(codes), slot)
+        n_bins = slices.choose_bins(work, settings, node, slot)
         if order is not None:
+            bias, shift = work.slots[[SLOT_BIAS + slot, SLOT_SHIFT + slot]]
             by_level, histogram = histogram, np.zeros((len(histogram), n_bins + 1), np.int64)
-            np.add.at(histogram.T, bins[: len(codes)], by_level.T[present])
+            np.add.at(histogram.T, np.maximum(codes + bias, 0) >> shift, by_level.T[present])
         orders.append((kind, order))
         histograms.append(histogram)
     n_bins = max(histogram.shape[1] for histogram in histograms) - 1
@@ -224,7 +226,7 @@ def _order_levels(
     if slices.may_rank_levels(node, n_levels):
         _lay_out(work.level_sums, [by_level], n_levels)
         if slices.rank_levels(work, settings, node, n_levels):
-            return LEVEL_SET, work.level_ranks[: n_levels + 1].copy()
+            return LEVEL_SET, work.level_ranks[0, : n_levels + 1].copy()
     return RANKED, work.level_shuffles[work.level_offsets[feature] :][: n_levels + 1].copy()
 
 

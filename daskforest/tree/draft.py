@@ -7,7 +7,8 @@ import numpy as np
 
 from daskforest.tree.compiler import inline, routine
 from daskforest.tree.keys import derive
-from daskforest.tree.layout import Work
+from daskforest.tree.layout import BEST, Work
+from daskforest.tree.levels import slot_ranks
 from daskforest.tree.nodes import (
     FEATURE_SHIFT,
     LEFT_WORD,
@@ -96,14 +97,14 @@ def _midpoint(edges: Edges, feature: int, below: int, above: int) -> float:
 
 
 @routine
-def _write_level_set(work: Work, node: Record, draft: Draft, used: Record) -> int:
+def _write_level_set(work: Work, settings: Record, node: Record, draft: Draft, used: Record) -> int:
     """Levels that the node has not seen go the way of missing values."""
     first, n_levels = used.words, work.n_levels[node.feature]
     used.words += (n_levels + 63) >> 6
     for word in range(first, used.words):
         draft.level_sets[word] = 0
     for level in range(n_levels):
-        rank = work.level_ranks[level + 1]
+        rank = slot_ranks(work, settings, BEST)[level + 1]
         goes_left = rank <= node.cut if rank else node.missing_left != 0
         draft.level_sets[first + (level >> 6)] |= signed(goes_left) << (level & 63)
     return first
@@ -112,6 +113,7 @@ def _write_level_set(work: Work, node: Record, draft: Draft, used: Record) -> in
 @inline
 def write_split(
     work: Work,
+    settings: Record,
     node: Record,
     edges: Edges,
     draft: Draft,
@@ -127,7 +129,7 @@ def write_split(
     if kind == NUMBER:
         threshold = _midpoint(edges, feature, below, above)
     elif kind == LEVEL_SET:
-        threshold = _write_level_set(work, node, draft, used)
+        threshold = _write_level_set(work, settings, node, draft, used)
     else:
         threshold = (below + above) >> 1 if above else work.n_levels[feature]
     split = split_words(draft.splits, index)

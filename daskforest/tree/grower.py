@@ -7,10 +7,11 @@ import numpy as np
 from daskforest.tree.compiler import inline, kernel, routine
 from daskforest.tree.criteria import gain, is_worth_it, may_split
 from daskforest.tree.draft import Draft, Edges, copy_pending, write_child, write_leaf, write_split
-from daskforest.tree.layout import SLOT_MISSING, Work
+from daskforest.tree.histogram import slot_codes
+from daskforest.tree.layout import BEST, SLOT_KIND, SLOT_MISSING, Work
 from daskforest.tree.partition import codes_beside_cut, compact, partition
 from daskforest.tree.pointers import Pointer, Record, advance, pointers
-from daskforest.tree.search import find_split, read_feature
+from daskforest.tree.search import find_split
 from daskforest.tree.totals import summarise
 
 N_SOURCES = 3
@@ -105,14 +106,14 @@ def _cut(
     decrease = gain(work, settings, node)
     if not is_worth_it(settings, decrease):
         return False
-    kind = read_feature(
-        work, settings, node, advance(codes, node.feature * stride), node.feature, 0
-    )
-    beside = codes_beside_cut(work.codes, node.n_rows, node.cut)
-    n_left = partition(work, settings, node)
-    if not work.slots[SLOT_MISSING]:
+    best_codes = slot_codes(work, settings, BEST)
+    beside = codes_beside_cut(best_codes, node.n_rows, node.cut)
+    n_left = partition(work, settings, node, best_codes)
+    if not work.slots[SLOT_MISSING + BEST]:
         node.missing_left = 2 * n_left >= node.n_rows
-    split = write_split(work, node, edges, draft, used, kind, beside)
+    split = write_split(
+        work, settings, node, edges, draft, used, work.slots[SLOT_KIND + BEST], beside
+    )
     draft.gains[split] = decrease
     if settings.max_leaves:
         copy_pending(draft.waiting[3 * split], node)

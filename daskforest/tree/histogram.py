@@ -1,12 +1,17 @@
 """From a feature's codes to a histogram of the node's amounts.
 
-    gather_codes -> coarsen, or a ranking -> fill_histogram
+    gather_codes -> bin_evenly, or a ranking and bin_as_is -> fill_histogram
 
 The histogram is laid out as [lane][bin][slot], so one vector load reads a bin of every slot.
 """
 
+import numpy as np
+
 from daskforest.tree.compiler import inline, routine
 from daskforest.tree.layout import (
+    SLOT_BIAS,
+    SLOT_BINNED,
+    SLOT_BUFFER,
     SLOT_HIGH,
     SLOT_LOW,
     SLOT_MISSING,
@@ -15,8 +20,19 @@ from daskforest.tree.layout import (
     STEP,
     Work,
 )
-from daskforest.tree.pointers import Pointer, Record, advance, bit_length, signed
+from daskforest.tree.pointers import (
+    Pointer,
+    Record,
+    advance,
+    bit_length,
+    local_buffer,
+    pointer,
+    retype,
+    signed,
+)
 from daskforest.tree.simd import (
+    Vector,
+    convert,
     gather,
     largest,
     load,
@@ -25,17 +41,24 @@ from daskforest.tree.simd import (
     smallest,
     splat,
     store,
-    where,
 )
-from daskforest.tree.totals import counts_rows_apart, weight_amounts
+from daskforest.tree.totals import counts_rows_apart
 
 MIN_BINS = 32
 ROWS_PER_BIN = 4
 
+_CHUNK = 256  # rows whose cells are worked out together
+_CHUNK_CELLS = SLOTS * _CHUNK
+
+# Adding to a cell has to wait for the last add to it. Where bins are few, neighbouring rows therefore
+# add to different copies of the histogram, which are summed afterwards.
+N_COPIES, MOST_COPIED_CELLS, _ROWS_PER_COPIED_CELL = 4, 1024, 1
+_COPY_OF_ROW = np.arange(STEP, dtype=np.int32) % N_COPIES
+
 
 @inline
 def slot_codes(work: Work, settings: Record, slot: int) -> Pointer:
-    return advance(work.codes, slot * settings.capacity)
+    return advance(work.codes, work.slots[SLOT_BUFFER + slot] * settings.capacity)
 
 
 @inline
@@ -65,22 +88,31 @@ def bin_limit(settings: Record, node: Record) -> int:
 
 
 @inline
-def choose_shift(work: Work, slot: int, limit: int) -> int:
-    """Find the least shift that fits the slot's range into `limit` bins; return the bins used."""
-    span = work.slots[SLOT_HIGH + slot] - work.slots[SLOT_LOW + slot]
+def bin_evenly(work: Work, slot: int, limit: int) -> int:
+    """Choose the least shift that fits the slot's range into `limit` bins; return the bins used."""
+    slots, low = advance(work.slots, slot), work.slots[SLOT_LOW + slot]
+    span = slots[SLOT_HIGH] - low
     shift = max(bit_length(span) - bit_length(limit), 0)
     shift += (span >> shift) >= limit
-    work.slots[SLOT_SHIFT + slot] = shift
+    slots[SLOT_BINNED], slots[SLOT_BIAS], slots[SLOT_SHIFT] = (
+        slots[SLOT_BUFFER],
+        (1 << shift) - low,
+        shift,
+    )
     return (span >> shift) + 1
 
 
 @inline
-def coarsen(work: Work, codes: Pointer, n_rows: int, slot: int) -> None:
-    """Turn codes into bins, in place."""
-    low, shift = work.slots[SLOT_LOW + slot], work.slots[SLOT_SHIFT + slot]
-    for i in range(0, n_rows, STEP):
-        step = load(codes, i, STEP)
-        store(codes, i, where(step == 0, 0, ((step - low) >> shift) + 1))
+def bin_as_is(work: Work, slot: int, buffer: int) -> None:
+    """Take the values in a row of `codes` as the slot's bins."""
+    slots = advance(work.slots, slot)
+    slots[SLOT_BINNED], slots[SLOT_BIAS], slots[SLOT_SHIFT] = buffer, 0, 0
+
+
+@inline
+def bins_of(work: Work, slot: int, codes: Vector) -> Vector:
+    shifted = convert(codes, np.int32) + work.slots[SLOT_BIAS + slot]
+    return maximum(shifted, 0) >> work.slots[SLOT_SHIFT + slot]
 
 
 @inline
@@ -96,85 +128,118 @@ def lane_stride(n_bins: int) -> int:
 
 @inline
 def _add_rows(
-    work: Work,
-    settings: Record,
+    sums: Pointer,
+    next_sums: Pointer,
+    amounts: Pointer,
+    next_amounts: Pointer,
     cells: Pointer,
-    stride: int,
-    bins: Pointer,
     n_rows: int,
     width: int,
-    labelled: bool,
+    paired: bool,
 ) -> None:
-    """The hot loop. A labelled row adds to its class's lane; any other to two lanes in a row."""
-    capacity, weights = settings.capacity, weight_amounts(work, settings)
-    last_target = advance(weights, -capacity)
-    for i in range(n_rows):
-        weight = weights[i]
-        target = 0 if labelled else last_target[i]
-        first = advance(cells, work.class_lanes[work.labels[i]] * stride if labelled else 0)
-        for slot in range(width):
-            cell = advance(first, bins[slot * capacity + i] * SLOTS + slot)
-            if labelled:
-                cell[0] += weight
-            else:
-                cell[0] += target
-                cell[stride] += weight
+    """The hot loop: add each row's amount to its cell in each slot and, if `paired`, a second."""
+    for pair in range(0, n_rows, 2):
+        for i in (pair, pair + 1):
+            amount, next_amount = amounts[i], next_amounts[i]
+            for slot in range(width):
+                cell = cells[slot * _CHUNK + i]
+                sums[cell] += amount
+                if paired:
+                    next_sums[cell] += next_amount
 
 
 @inline
 def _add_rows_unrolled(
-    work: Work,
-    settings: Record,
-    cells: Pointer,
+    sums: Pointer,
     stride: int,
-    bins: Pointer,
+    amounts: Pointer,
+    capacity: int,
+    cells: Pointer,
     n_rows: int,
     width: int,
-    labelled: bool,
+    paired: bool,
 ) -> None:
+    next_sums, next_amounts = advance(sums, stride), advance(amounts, capacity)
     if width == 4:
-        _add_rows(work, settings, cells, stride, bins, n_rows, 4, labelled)
+        _add_rows(sums, next_sums, amounts, next_amounts, cells, n_rows, 4, paired)
     elif width == 3:
-        _add_rows(work, settings, cells, stride, bins, n_rows, 3, labelled)
+        _add_rows(sums, next_sums, amounts, next_amounts, cells, n_rows, 3, paired)
     elif width == 2:
-        _add_rows(work, settings, cells, stride, bins, n_rows, 2, labelled)
+        _add_rows(sums, next_sums, amounts, next_amounts, cells, n_rows, 2, paired)
     else:
-        _add_rows(work, settings, cells, stride, bins, n_rows, 1, labelled)
+        _add_rows(sums, next_sums, amounts, next_amounts, cells, n_rows, 1, paired)
 
 
 @inline
+def _find_cells(
+    work: Work,
+    settings: Record,
+    slot: int,
+    first: int,
+    n_rows: int,
+    stride: int,
+    offsets: Vector,
+    cells: Pointer,
+) -> None:
+    """Where in the histogram each of a chunk's rows is added: all the arithmetic, in vectors."""
+    codes = advance(work.codes, work.slots[SLOT_BINNED + slot] * settings.capacity + first)
+    lanes = advance(work.labels, first)
+    for i in range(0, n_rows, STEP):
+        lane_starts = convert(load(lanes, i, STEP), np.int32) * stride
+        store(cells, i, bins_of(work, slot, load(codes, i, STEP)) * SLOTS + lane_starts + offsets)
+
+
+@routine
 def fill_histogram(
     work: Work,
     settings: Record,
     node: Record,
     histogram: Pointer,
-    bins: Pointer,
     n_bins: int,
+    first_slot: int,
     width: int,
 ) -> None:
-    """Sum the node's amounts by bin, for the first `width` slots of `bins`."""
+    """Sum the node's amounts by bin, for `width` slots, into the histogram's first slots."""
     n_rows, stride, capacity = node.stop - node.start, lane_stride(n_bins), settings.capacity
-    for cell in range(0, node.n_lanes * stride, SLOTS):
+    size = node.n_lanes * stride
+    copied = (size <= MOST_COPIED_CELLS) & (n_rows >= _ROWS_PER_COPIED_CELL * size)
+    for cell in range(0, size * (N_COPIES if copied else 1), SLOTS):
         store(histogram, cell, splat(0, SLOTS))
-    if settings.n_classes:
-        _add_rows_unrolled(work, settings, histogram, stride, bins, n_rows, width, True)
-    else:
-        cells = advance(histogram, (settings.n_targets - 1) * stride)
-        _add_rows_unrolled(work, settings, cells, stride, bins, n_rows, width, False)
-    for target in range(settings.n_targets - 1):
-        amounts = advance(work.amounts, target * capacity)
-        _add_lane(advance(histogram, target * stride), bins, capacity, width, n_rows, amounts)
-    if counts_rows_apart(settings):
-        ones = advance(weight_amounts(work, settings), capacity)
-        _add_lane(
-            advance(histogram, (node.n_lanes - 1) * stride), bins, capacity, width, n_rows, ones
-        )
-
-
-@routine
-def _add_lane(
-    cells: Pointer, bins: Pointer, capacity: int, width: int, n_rows: int, amounts: Pointer
-) -> None:
-    for slot in range(width):
-        for i in range(n_rows):
-            cells[bins[slot * capacity + i] * SLOTS + slot] += amounts[i]
+    copies = load(pointer(_COPY_OF_ROW), 0, STEP) * (size * copied)
+    buffer = local_buffer(np.int32, _CHUNK_CELLS)
+    cells = retype(buffer, np.uint32)
+    # A labelled row adds its weight in its class's lane. Any other adds to every lane, two at a time.
+    n_amounts = 1 if settings.n_classes else node.n_lanes
+    for first in range(0, n_rows, _CHUNK):
+        n_chunk = min(_CHUNK, n_rows - first)
+        for slot in range(width):
+            chunk_cells = advance(buffer, slot * _CHUNK)
+            _find_cells(
+                work,
+                settings,
+                first_slot + slot,
+                first,
+                n_chunk,
+                stride,
+                copies + slot,
+                chunk_cells,
+            )
+        for index in range(0, n_amounts, 2):
+            sums, amounts = (
+                advance(histogram, index * stride),
+                advance(work.amounts, index * capacity + first),
+            )
+            if index + 1 < n_amounts:
+                _add_rows_unrolled(sums, stride, amounts, capacity, cells, n_chunk, width, True)
+            else:
+                _add_rows_unrolled(sums, stride, amounts, capacity, cells, n_chunk, width, False)
+        if settings.n_classes and counts_rows_apart(settings):
+            for slot in range(width):
+                for i in range(n_chunk):
+                    lane_start = work.labels[first + i] * stride
+                    histogram[cells[slot * _CHUNK + i] - lane_start + size - stride] += 1
+    for cell in range(0, size * copied, SLOTS):
+        total = load(histogram, cell, SLOTS)
+        for copy in range(1, N_COPIES):
+            total += load(histogram, copy * size + cell, SLOTS)
+        store(histogram, cell, total)

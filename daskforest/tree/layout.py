@@ -15,6 +15,7 @@ STEP = 8  # rows per vector; every per-row buffer is padded to allow a whole las
 
 MAX_ROWS = 2**31 - 1  # rows and draws are counted in 31 bits
 MAX_CLASSES = 2**16 - 1
+MAX_CELLS = 2**26  # bins times lanes in one histogram, whose cells are numbered in 32 bits
 
 # An *entry* is one distinct row of a tree's sample, in one word so that it moves in one store:
 #   | label: 16 bits | times drawn: 16 bits | row: 32 bits |
@@ -47,6 +48,7 @@ SETTINGS = np.dtype(
         ("loss_scale", "f8"),  # from summed scores to the criterion's customary unit
         ("root_weight", "f8"),  # 0 until the root is measured
         ("n_features", "i8"),  # that this tree may use
+        ("level_capacity", "i8"),  # distance between the rows of level_ranks
         ("capacity", "i8"),  # distance between the rows of a two-dimensional per-row buffer
     ]
 )
@@ -100,10 +102,9 @@ class Work(NamedTuple):
     monotonic: np.ndarray  # per feature: -1, 0 or 1
     # Per row of the node
     rows: np.ndarray
-    labels: np.ndarray
+    labels: np.ndarray  # replaced by their lanes once the node is to be searched
     amounts: np.ndarray  # (targets, weight, and 1 if rows are counted apart) x capacity
-    codes: np.ndarray  # SLOTS x capacity
-    ranks: np.ndarray  # SLOTS x capacity
+    codes: np.ndarray  # (N_BUFFERS of codes, then SLOTS of ranks) x capacity
     sorting: np.ndarray
     # Per class or lane
     target_ranges: np.ndarray  # lowest and highest of each target
@@ -114,7 +115,7 @@ class Work(NamedTuple):
     running: np.ndarray
     histogram: np.ndarray  # lanes x bins x SLOTS
     # Per slot
-    slots: np.ndarray  # rows SLOT_FEATURE, SLOT_LOW, ... x SLOTS
+    slots: np.ndarray  # indexed by a field such as SLOT_LOW, plus the slot
     # Per feature
     order: np.ndarray
     swaps: np.ndarray
@@ -123,9 +124,21 @@ class Work(NamedTuple):
     constants: np.ndarray  # a stack of the features flagged in is_constant
     # Per category level
     level_sums: np.ndarray
-    level_ranks: np.ndarray  # by code: its place in the node's order by target
+    level_ranks: np.ndarray  # per buffer, by code: its place in the node's order by target
     level_shuffles: np.ndarray  # by code: its place in the tree's order, feature after feature
     level_offsets: np.ndarray  # where each feature starts in level_shuffles
 
 
-SLOT_FEATURE, SLOT_LOW, SLOT_HIGH, SLOT_MISSING, SLOT_SHIFT = range(0, 5 * SLOTS, SLOTS)
+# What is known of each slot. One more, BEST, holds on to the codes of the best feature so far.
+BEST, N_BUFFERS, N_SLOT_FIELDS = SLOTS, SLOTS + 1, 9
+(
+    SLOT_BUFFER,  # the row of `codes` that holds its codes
+    SLOT_FEATURE,
+    SLOT_KIND,
+    SLOT_LOW,  # the lowest code that is not missing
+    SLOT_HIGH,
+    SLOT_MISSING,  # whether any is
+    SLOT_BINNED,  # the row of `codes` to bin, as max(code + bias, 0) >> shift
+    SLOT_BIAS,
+    SLOT_SHIFT,
+) = range(0, N_SLOT_FIELDS * N_BUFFERS, N_BUFFERS)

@@ -5,8 +5,8 @@ wins against honest features. There the tree uses its own shuffled order instead
 """
 
 from daskforest.tree.compiler import inline, routine
-from daskforest.tree.histogram import fill_histogram, lane_stride
-from daskforest.tree.layout import ROW_MASK, SLOTS, Work
+from daskforest.tree.histogram import bin_as_is, fill_histogram, lane_stride
+from daskforest.tree.layout import MAX_CELLS, ROW_MASK, SLOT_BUFFER, SLOTS, Work
 from daskforest.tree.pointers import Pointer, Record, advance, signed
 from daskforest.tree.ranking import sort_words
 from daskforest.tree.totals import weight_mask
@@ -19,12 +19,18 @@ _MEAN_BITS = 30
 @inline
 def may_order_by_target(node: Record, n_levels: int) -> bool:
     enough_for_two = node.n_rows >= 2 * MIN_ROWS_PER_LEVEL
-    return enough_for_two & (n_levels * node.n_lanes <= CELLS_PER_ROW * node.n_rows)
+    return enough_for_two & (n_levels * node.n_lanes <= min(CELLS_PER_ROW * node.n_rows, MAX_CELLS))
 
 
-@routine
-def sum_by_level(work: Work, settings: Record, node: Record, codes: Pointer, n_levels: int) -> None:
-    fill_histogram(work, settings, node, work.level_sums, codes, n_levels, 1)
+@inline
+def sum_by_level(work: Work, settings: Record, node: Record, slot: int, n_levels: int) -> None:
+    bin_as_is(work, slot, work.slots[SLOT_BUFFER + slot])
+    fill_histogram(work, settings, node, work.level_sums, n_levels, slot, 1)
+
+
+@inline
+def slot_ranks(work: Work, settings: Record, slot: int) -> Pointer:
+    return advance(work.level_ranks, work.slots[SLOT_BUFFER + slot] * settings.level_capacity)
 
 
 @inline
@@ -35,8 +41,8 @@ def _level_sum(work: Work, settings: Record, stride: int, index: int, code: int)
 
 
 @routine
-def order_by_target(work: Work, settings: Record, node: Record, n_levels: int) -> bool:
-    """Turn `level_sums` into `level_ranks`, 0 for an absent level, unless levels are too thin."""
+def order_by_target(work: Work, settings: Record, node: Record, slot: int, n_levels: int) -> bool:
+    """Turn `level_sums` into the slot's ranks, 0 for an absent level, unless levels are too thin."""
     stride, words, n_present = lane_stride(n_levels), work.sorting, 0
     n_weight_lanes = node.n_sums if settings.n_classes else 1
     weights = advance(work.level_sums, 1)  # a spare slot of the first lane
@@ -65,8 +71,9 @@ def order_by_target(work: Work, settings: Record, node: Record, n_levels: int) -
         mean = _level_sum(work, settings, stride, best_index, words[i]) / weights[words[i] * SLOTS]
         words[i] |= signed(mean * scale) << 32
     ordered = sort_words(words, n_present, _MEAN_BITS + 1)
+    ranks = slot_ranks(work, settings, slot)
     for code in range(n_levels + 1):
-        work.level_ranks[code] = 0
+        ranks[code] = 0
     for i in range(n_present):
-        work.level_ranks[ordered[i] & ROW_MASK] = i + 1
+        ranks[ordered[i] & ROW_MASK] = i + 1
     return True

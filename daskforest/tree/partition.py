@@ -5,14 +5,16 @@ import numpy as np
 from daskforest.tree.compiler import inline, routine
 from daskforest.tree.histogram import gather_codes
 from daskforest.tree.layout import ROW_MASK, STEP, Work
-from daskforest.tree.pointers import Pointer, Record, advance, retype, signed, unsigned
+from daskforest.tree.pointers import Pointer, Record, advance, pointer, retype, signed
 from daskforest.tree.search import mark_constant
 from daskforest.tree.simd import (
-    first_lanes,
+    Vector,
+    as_bits,
     largest,
     load,
     maximum,
     minimum,
+    permute,
     smallest,
     store,
     where,
@@ -31,33 +33,53 @@ def codes_beside_cut(codes: Pointer, n_rows: int, cut: int) -> tuple[int, int]:
     return signed(largest(below)), signed(largest((above & 0) + smallest(above) + 1))
 
 
+def _packing_orders() -> np.ndarray:
+    """For each mask of four words, the order of 32-bit halves that puts the marked words first."""
+    masks = np.arange(1 << _WORDS)[:, None] >> np.arange(_WORDS) & 1
+    words = np.argsort(1 - masks, axis=1, kind="stable")
+    return (2 * words[..., None] + np.arange(2)).astype(np.int32).ravel()
+
+
+_WORDS, _HALVES, _ALL_MARKED = 4, 8, 0b1111
+_PACKING_ORDERS = _packing_orders()
+_N_MARKED = np.array([mask.bit_count() for mask in range(1 << _WORDS)])
+
+
+@inline
+def _store_marked(halves: Pointer, n_stored: int, step: Vector, marks: int) -> None:
+    order = load(pointer(_PACKING_ORDERS), marks * _HALVES, _HALVES)
+    store(halves, 2 * n_stored, permute(step, order))
+
+
 @inline
 def _partition_words(
     words: Pointer, spill: Pointer, codes: Pointer, n_rows: int, cut: int, bias: int
 ) -> int:
-    """Stable and without branches: write each word to both sides, and advance one of them."""
-    n_left = 0
-    for i in range(n_rows):
-        word = words[i]
-        words[n_left] = spill[i - n_left] = word
-        n_left += unsigned(codes[i] - bias) <= unsigned(cut - bias)
-    right = advance(words, n_left)
-    for i in range(0, n_rows - n_left, STEP):
-        inside = first_lanes(n_rows - n_left - i, STEP)
-        store(right, i, where(inside, load(spill, i, STEP), load(right, i, STEP)))
+    """Stable, and four words at a time: each side gets a whole vector, and advances past its own."""
+    beyond, n_left = load(words, 2 * n_rows, _HALVES), 0  # the last vectors run over these
+    for i in range(0, n_rows, _WORDS):
+        step = load(words, 2 * i, _HALVES)
+        left = as_bits(load(codes, i, _WORDS) - bias <= cut - bias)
+        left &= (1 << min(n_rows - i, _WORDS)) - 1
+        _store_marked(words, n_left, step, left)
+        _store_marked(spill, i - n_left, step, left ^ _ALL_MARKED)
+        n_left += pointer(_N_MARKED)[left]
+    for i in range(0, n_rows - n_left, _WORDS):
+        store(words, 2 * (n_left + i), load(spill, 2 * i, _HALVES))
+    store(words, 2 * n_rows, beyond)
     return n_left
 
 
 @inline
-def partition(work: Work, settings: Record, node: Record) -> int:
-    """Order the node's rows by the side that slot 0's codes take; return how many go left."""
+def partition(work: Work, settings: Record, node: Record, codes: Pointer) -> int:
+    """Order the node's rows by the side that their codes take; return how many go left."""
     n_rows, cut = node.stop - node.start, node.cut
     bias = 1 - node.missing_left  # less one, a missing code wraps round to the top
-    spill = work.amounts  # the search is over, and these lines are still in the cache
-    words, n_left = work.entries, 0
+    spill = retype(work.amounts, np.int32)  # the search is over, and these are still in the cache
+    words, n_left = retype(advance(work.entries, node.start), np.int32), 0
     for column in range(1 + settings.n_targets + settings.weighted):
-        n_left = _partition_words(advance(words, node.start), spill, work.codes, n_rows, cut, bias)
-        words = advance(retype(work.reals, np.int64), column * settings.capacity)
+        n_left = _partition_words(words, spill, codes, n_rows, cut, bias)
+        words = retype(advance(work.reals, column * settings.capacity + node.start), np.int32)
     return n_left
 
 

@@ -73,6 +73,7 @@ def rank_by_sorting(
         n_distinct += code != previous
         previous = code
         ranks[ordered[i] & ROW_MASK] = min(max(n_distinct - skip, 1), window + 1) if code else 0
+    ranks[n_rows] = 0  # rows are added in pairs
     return n_distinct
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from daskforest.tree.draft import Edges
 from daskforest.tree.keys import Purpose, generator, tree_key
-from daskforest.tree.layout import LOGS, MAJORITY, SETTINGS, SQUARES
+from daskforest.tree.layout import LOGS, MAJORITY, MAX_CELLS, SETTINGS, SQUARES
 from daskforest.tree.pointers import Record
 from daskforest.tree.sampling import Bagging
 
@@ -84,6 +84,12 @@ class Recipe:
     n_classes: int  # 0 for real targets
     n_targets: int  # 0 for labels
     n_outputs: int = 1  # several labels travel as one real target per class
+
+    def __post_init__(self) -> None:
+        if (self.rules.max_bins or 0) * (self.width + 2) > MAX_CELLS:
+            raise ValueError(
+                f"max_bins times the number of classes or targets must be below {MAX_CELLS:,}."
+            )
 
     def __sizeof__(self) -> int:
         return self.edges.values.nbytes + self.edges.offsets.nbytes + self.n_levels.nbytes

@@ -19,11 +19,11 @@ from daskforest.tree.layout import (
     SQUARES,
     Work,
 )
-from daskforest.tree.pointers import Pointer, Record, advance, local_buffer
+from daskforest.tree.pointers import Pointer, Record, advance, bit_length, local_buffer
 from daskforest.tree.simd import (
     Vector,
+    as_bits,
     first_lanes,
-    first_true,
     lane,
     largest,
     load,
@@ -172,7 +172,7 @@ def scan_histogram(
     """Record a better cut in the node, and return its slot and last left bin; else slot -1."""
     has_missing = first_lanes(width, SLOTS) & (load(work.slots, SLOT_MISSING, SLOTS) != 0)
     winner = last_bin = -1
-    for side in range(1 + (first_true(has_missing) < SLOTS)):
+    for side in range(1 + (as_bits(has_missing) != 0)):
         scores, tiebreaks, bins, middles = _scan_fastest(work, settings, node, n_bins, side == 1)
         score = largest(scores)
         tiebreak = 0.0
@@ -180,7 +180,8 @@ def scan_histogram(
             tiebreak = largest(where(scores == score, tiebreaks, 0.0))
             scores = where(tiebreaks == tiebreak, scores, -INFINITY)
         if (score > node.score) | ((score == node.score) & (tiebreak > node.tiebreak)):
-            winner = first_true(scores == score)
+            tied = as_bits(scores == score)
+            winner = bit_length(tied & -tied) - 1
             last_bin = lane(bins, winner)
             node.score, node.tiebreak, node.middle = score, tiebreak, lane(middles, winner)
             node.feature, node.missing_left = work.slots[SLOT_FEATURE + winner], side

@@ -3,23 +3,35 @@
 from daskforest.tree.arithmetic import INFINITY
 from daskforest.tree.compiler import inline, routine
 from daskforest.tree.histogram import (
+    bin_as_is,
+    bin_evenly,
     bin_limit,
-    choose_shift,
-    coarsen,
     fill_histogram,
     gather_codes,
     last_code_of_bin,
     slot_codes,
 )
 from daskforest.tree.keys import FIRST_DRAW, below, derive
-from daskforest.tree.layout import SLOT_FEATURE, SLOT_HIGH, SLOT_LOW, SLOTS, Work
-from daskforest.tree.levels import may_order_by_target, order_by_target, sum_by_level
+from daskforest.tree.layout import (
+    BEST,
+    MAX_CELLS,
+    N_BUFFERS,
+    SLOT_BUFFER,
+    SLOT_FEATURE,
+    SLOT_HIGH,
+    SLOT_KIND,
+    SLOT_LOW,
+    SLOT_MISSING,
+    SLOTS,
+    Work,
+)
+from daskforest.tree.levels import may_order_by_target, order_by_target, slot_ranks, sum_by_level
 from daskforest.tree.nodes import LEVEL_SET, NUMBER, RANKED
 from daskforest.tree.pointers import Pointer, Record, advance
 from daskforest.tree.ranking import last_code_of_rank, rank_by_comparing, rank_by_sorting
 from daskforest.tree.scan import scan_histogram
+from daskforest.tree.totals import assign_lanes
 
-CONSTANT = -1
 COMPARE_UP_TO = 32  # nodes this small try every distinct value
 MIN_WINDOW = 256
 
@@ -57,69 +69,76 @@ def mark_constant(work: Work, node: Record, feature: int) -> None:
 
 
 @routine
-def reorder_levels(
-    work: Work, feature: int, by_target: bool, codes: Pointer, n_rows: int, slot: int
-) -> int:
+def _order_levels(work: Work, settings: Record, node: Record, feature: int, slot: int) -> int:
     """Replace a category's codes by their places in an order. Returns the kind of split."""
-    shuffle = advance(work.level_shuffles, work.level_offsets[feature])
-    gather_codes(work, work.level_ranks if by_target else shuffle, codes, n_rows, codes, slot)
-    return LEVEL_SET if by_target else RANKED
+    codes, n_levels = slot_codes(work, settings, slot), work.n_levels[feature]
+    order, kind = advance(work.level_shuffles, work.level_offsets[feature]), RANKED
+    if may_order_by_target(node, n_levels):
+        sum_by_level(work, settings, node, slot, n_levels)
+        if order_by_target(work, settings, node, slot, n_levels):
+            order, kind = slot_ranks(work, settings, slot), LEVEL_SET
+    gather_codes(work, order, codes, node.n_rows, codes, slot)
+    return kind
 
 
 @inline
-def read_feature(
+def _read_feature(
     work: Work, settings: Record, node: Record, column: Pointer, feature: int, slot: int
-) -> int:
-    """Put a feature's ordered codes in a slot. Returns the kind of split it allows, or CONSTANT."""
-    codes, n_levels = slot_codes(work, settings, slot), work.n_levels[feature]
-    work.slots[SLOT_FEATURE + slot] = feature
-    if not gather_codes(work, column, work.rows, node.n_rows, codes, slot):
-        return CONSTANT
-    if not n_levels:
-        return NUMBER
-    by_target = may_order_by_target(node, n_levels)
-    if by_target:
-        sum_by_level(work, settings, node, codes, n_levels)
-        by_target = order_by_target(work, settings, node, n_levels)
-    return reorder_levels(work, feature, by_target, codes, node.n_rows, slot)
+) -> bool:
+    """Put a feature's ordered codes in a slot, unless it is constant in the node."""
+    if not gather_codes(
+        work, column, work.rows, node.n_rows, slot_codes(work, settings, slot), slot
+    ):
+        return False
+    kind = _order_levels(work, settings, node, feature, slot) if work.n_levels[feature] else NUMBER
+    work.slots[SLOT_FEATURE + slot], work.slots[SLOT_KIND + slot] = feature, kind
+    return True
 
 
 @inline
 def _search_slots(work: Work, settings: Record, node: Record, width: int) -> None:
     """Bin, sum and scan the first `width` slots."""
-    n_rows, capacity, limit = node.n_rows, settings.capacity, bin_limit(settings, node)
+    n_rows, limit, slots = node.n_rows, bin_limit(settings, node), work.slots
     compare = n_rows <= min(COMPARE_UP_TO, limit if limit else n_rows)
     # Sorting is for max_bins=None. Its windows keep the histogram no larger than the node.
     sort, window, n_distinct = False, 0, 0
     if not limit and not compare:
-        limit = window = max(2 * n_rows // node.n_lanes, MIN_WINDOW)
+        limit = window = max(min(2 * n_rows, MAX_CELLS) // node.n_lanes, MIN_WINDOW)
         for slot in range(width):
-            sort |= work.slots[SLOT_HIGH + slot] - work.slots[SLOT_LOW + slot] >= window
-    bins, skip = work.ranks if compare | sort else work.codes, 0
+            sort |= slots[SLOT_HIGH + slot] - slots[SLOT_LOW + slot] >= window
+    skip, winner = 0, -1
     while True:
         n_bins = n_rows if compare else 0
         for slot in range(width):
-            codes, ranks = slot_codes(work, settings, slot), advance(work.ranks, slot * capacity)
+            codes, ranks = slot_codes(work, settings, slot), _rank_buffer(work, settings, slot)
+            bin_as_is(work, slot, N_BUFFERS + slot)
             if compare:
                 rank_by_comparing(codes, n_rows, ranks)
             elif sort:
-                high = work.slots[SLOT_HIGH + slot]
+                high = slots[SLOT_HIGH + slot]
                 found = rank_by_sorting(codes, n_rows, high, work.sorting, skip, window, ranks)
                 n_distinct = max(n_distinct, found)
                 n_bins = max(min(n_distinct - skip, window + 1), 1)
             else:
-                n_bins = max(n_bins, choose_shift(work, slot, limit))
-                coarsen(work, codes, n_rows, slot)
-        fill_histogram(work, settings, node, work.histogram, bins, n_bins, width)
+                n_bins = max(n_bins, bin_evenly(work, slot, limit))
+        fill_histogram(work, settings, node, work.histogram, n_bins, 0, width)
         slot, last_bin = scan_histogram(work, settings, node, n_bins, width)
-        if slot >= 0 and compare | sort:
-            codes, ranks = slot_codes(work, settings, slot), advance(work.ranks, slot * capacity)
-            node.cut = last_code_of_rank(codes, ranks, n_rows, last_bin)
-        elif slot >= 0:
-            node.cut = last_code_of_bin(work, slot, last_bin)
+        if slot >= 0:
+            winner, node.cut = slot, last_code_of_bin(work, slot, last_bin)
+            if compare | sort:
+                codes, ranks = slot_codes(work, settings, slot), _rank_buffer(work, settings, slot)
+                node.cut = last_code_of_rank(codes, ranks, n_rows, last_bin)
         skip += window
         if skip + 1 >= n_distinct:
-            return
+            break
+    if winner >= 0:  # swap buffers, so that the partition need not gather these codes again
+        for field in (SLOT_BUFFER, SLOT_KIND, SLOT_MISSING):
+            slots[field + BEST], slots[field + winner] = slots[field + winner], slots[field + BEST]
+
+
+@inline
+def _rank_buffer(work: Work, settings: Record, slot: int) -> Pointer:
+    return advance(work.codes, (N_BUFFERS + slot) * settings.capacity)
 
 
 @inline
@@ -131,6 +150,7 @@ def forget_cut(node: Record) -> None:
 def find_split(work: Work, settings: Record, node: Record, source: Pointer, stride: int) -> None:
     """Record in the node its best cut among `max_features` features that vary in it."""
     forget_cut(node)
+    assign_lanes(work, settings, node)
     n_missing = settings.max_features
     n_drawn = n_candidates = candidate = width = 0
     while True:
@@ -141,10 +161,10 @@ def find_split(work: Work, settings: Record, node: Record, source: Pointer, stri
             feature = work.candidates[candidate]
             candidate += 1
             column = advance(source, feature * stride)
-            if read_feature(work, settings, node, column, feature, width) == CONSTANT:
-                mark_constant(work, node, feature)
-            else:
+            if _read_feature(work, settings, node, column, feature, width):
                 width, n_missing = width + 1, n_missing - 1
+            else:
+                mark_constant(work, node, feature)
         done = (n_missing == 0) | (n_candidates == 0)
         if (width == SLOTS) | (done & (width > 0)):
             _search_slots(work, settings, node, width)

@@ -165,6 +165,22 @@ def first_lanes(_typing: Any, _count: Any, n_lanes: Any) -> Any:
 
 
 @intrinsic
+def permute(_typing: Any, vector: Any, order: Any) -> Any:
+    """`vector[order]`, for 32-bit integer lanes."""
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        # LLVM has no portable shuffle whose order is a variable. Lane by lane gives the same result.
+        if vector.n_lanes == 8 and "+avx2" in context.codegen().magic_tuple()[2]:
+            shape = ir.FunctionType(args[0].type, [argument.type for argument in args])
+            shuffle = cgutils.get_or_insert_function(builder.module, shape, "llvm.x86.avx2.permd")
+            return builder.call(shuffle, args)
+        places = [builder.extract_element(args[1], cgutils.int32_t(i)) for i in range(order.n_lanes)]
+        return _from_lanes(builder, [builder.extract_element(args[0], place) for place in places])
+
+    return vector(vector, order), emit
+
+
+@intrinsic
 def where(_typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     """As `np.where`. One of the two choices may be a scalar."""
     kind = chosen if isinstance(chosen, VectorType) else otherwise
@@ -209,12 +225,11 @@ def lane(_typing: Any, vector: Any, _index: Any) -> Any:
 
 
 @intrinsic
-def first_true(_typing: Any, mask: Any) -> Any:
-    """The position of the first true lane, or the number of lanes."""
+def as_bits(_typing: Any, mask: Any) -> Any:
+    """A mask as an integer, with lane 0 in the lowest bit."""
 
     def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        bits = builder.bitcast(args[0], ir.IntType(mask.n_lanes))
-        return builder.zext(builder.cttz(bits, cgutils.false_bit), cgutils.intp_t)
+        return builder.zext(builder.bitcast(args[0], ir.IntType(mask.n_lanes)), cgutils.intp_t)
 
     return types.intp(mask), emit
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from daskforest.tree import slices
 from daskforest.tree.building import bag_counts
+from daskforest.tree.histogram import MOST_COPIED_CELLS, N_COPIES
 from daskforest.tree.layout import (
     COUNT_SHIFT,
     NODE,
@@ -127,18 +128,18 @@ class SliceOfTree:
         totals = (
             work.totals.copy() if recipe.n_targets else work.class_sums.reshape(-1, SLOTS).sum(1)
         )
-        work.class_lanes[:] = np.arange(recipe.n_classes + 1)
         n_lanes = node["n_lanes"] = len(totals) + counts_rows_apart(settings)
         histograms = []
         for feature, (low, high, _) in zip(features, extent.ranges, strict=True):
             self._read(feature)
-            n_bins = int(recipe.n_levels[feature])
-            if not n_bins:
+            n_bins = n_levels = int(recipe.n_levels[feature])
+            if not n_levels:
                 work.slots[[SLOT_LOW, SLOT_HIGH]] = low, high
-                n_bins = slices.bin_codes(work, settings, node, work.codes[0], n_rows, 0)
-            histogram = np.empty((n_lanes, n_bins + 1, SLOTS), np.int64)
-            slices.sum_slice(work, settings, node, histogram, n_bins)
-            histograms.append(histogram[..., 0].copy())
+                n_bins = slices.choose_bins(work, settings, node, 0)
+            n_cells = n_lanes * (n_bins + 1) * SLOTS
+            cells = np.empty(max(n_cells, N_COPIES * MOST_COPIED_CELLS), np.int64)
+            slices.sum_slice(work, settings, node, cells, n_bins, n_levels > 0)
+            histograms.append(cells[:n_cells:SLOTS].reshape(n_lanes, -1).copy())
         return Sums(totals, int(node["own_loss"]), histograms)
 
     def _read(self, feature: int) -> None:

@@ -9,9 +9,9 @@ from daskforest.tree.compiler import kernel
 from daskforest.tree.criteria import gain, is_worth_it, may_split
 from daskforest.tree.draft import Draft, Edges, write_child, write_leaf, write_split
 from daskforest.tree.histogram import (
+    bin_as_is,
+    bin_evenly,
     bin_limit,
-    choose_shift,
-    coarsen,
     fill_histogram,
     gather_codes,
     last_code_of_bin,
@@ -51,27 +51,24 @@ def cut_slice(arrays: Work, settings: Record, node: Record) -> tuple[int, tuple[
     """Partition by slot 0. Returns how many rows go left, and the codes beside the cut."""
     work = pointers(arrays)
     beside = codes_beside_cut(work.codes, node.stop - node.start, node.cut)
-    return partition(work, settings, node), beside
+    return partition(work, settings, node, work.codes), beside
 
 
 @kernel
-def bin_codes(
-    arrays: Work, settings: Record, node: Record, codes: np.ndarray, n_codes: int, slot: int
-) -> int:
-    """Turn padded codes into bins, given the whole node's range in the slot. Returns their number."""
-    work = pointers(arrays)
-    n_bins = choose_shift(work, slot, bin_limit(settings, node))
-    coarsen(work, pointer(codes), n_codes, slot)
-    return n_bins
+def choose_bins(arrays: Work, settings: Record, node: Record, slot: int) -> int:
+    """Given the whole node's range in the slot. Returns the number of bins."""
+    return bin_evenly(pointers(arrays), slot, bin_limit(settings, node))
 
 
 @kernel
 def sum_slice(
-    arrays: Work, settings: Record, node: Record, histogram: np.ndarray, n_bins: int
+    arrays: Work, settings: Record, node: Record, histogram: np.ndarray, n_bins: int, by_code: bool
 ) -> None:
-    """Sum by the bins in slot 0."""
+    """Sum by slot 0's chosen bins, or by its codes."""
     work = pointers(arrays)
-    fill_histogram(work, settings, node, pointer(histogram), work.codes, n_bins, 1)
+    if by_code:
+        bin_as_is(work, 0, 0)
+    fill_histogram(work, settings, node, pointer(histogram), n_bins, 0, 1)
 
 
 @kernel
@@ -101,7 +98,7 @@ def may_rank_levels(node: Record, n_levels: int) -> bool:
 
 @kernel
 def rank_levels(arrays: Work, settings: Record, node: Record, n_levels: int) -> bool:
-    return order_by_target(pointers(arrays), settings, node, n_levels)
+    return order_by_target(pointers(arrays), settings, node, 0, n_levels)
 
 
 @kernel
@@ -139,4 +136,4 @@ def draft_node(
     if kind < 0:
         write_leaf(work, settings, node, target, used)
     else:
-        write_split(work, node, pointers(edges), target, used, kind, beside)
+        write_split(work, settings, node, pointers(edges), target, used, kind, beside)

@@ -32,6 +32,7 @@ from daskforest.tree.pointers import Pointer, Record, advance, bit_length, signe
 from daskforest.tree.simd import (
     convert,
     first_lanes,
+    gather,
     integer_sum,
     largest,
     load,
@@ -131,13 +132,24 @@ def _scale_weights(work: Work, settings: Record, node: Record) -> None:
     for i in range(0, n_rows, STEP):
         # A row with any weight keeps some, so that no side of a cut is weightless.
         scaled = to_integer(maximum(load(weights, i, STEP) * scale, 1.0))
-        store(amounts, i, where(first_lanes(n_rows - i, STEP), scaled, 0))
+        inside = first_lanes(n_rows - i, STEP)
+        store(amounts, i, where(inside, scaled, 0))
+        if counts_rows_apart(settings):
+            store(amounts, settings.capacity + i, where(inside, splat(1, STEP), 0))
 
 
 @inline
 def _tally_classes(work: Work, settings: Record, n_rows: int) -> None:
-    # Neighbouring rows add to different cells, so a common class does not wait for its own store.
     sums, amounts = work.class_sums, weight_amounts(work, settings)
+    if settings.n_classes == 2:
+        both = second = splat(0, SLOTS)
+        for i in range(0, n_rows, SLOTS):
+            step = load(amounts, i, SLOTS)
+            both, second = both + step, second + where(load(work.labels, i, SLOTS) == 0, 0, step)
+        store(sums, 0, both - second)
+        store(sums, SLOTS, second)
+        return
+    # Neighbouring rows add to different cells, so a common class does not wait for its own store.
     for label in range(settings.n_classes):
         store(sums, label * SLOTS, splat(0, SLOTS))
     for i in range(0, n_rows, SLOTS):
@@ -201,6 +213,14 @@ def settle(work: Work, settings: Record, node: Record) -> None:
             pure &= work.target_ranges[2 * target] == work.target_ranges[2 * target + 1]
     node.n_sums, node.weight, node.pure = n_sums, weight, pure
     node.n_lanes = n_sums + (n_targets > 0) + counts_rows_apart(settings)
+
+
+@inline
+def assign_lanes(work: Work, settings: Record, node: Record) -> None:
+    """Replace the rows' labels by their lanes."""
+    if node.n_sums < settings.n_classes:
+        for i in range(0, node.n_rows, STEP):
+            store(work.labels, i, gather(work.class_lanes, work.labels, i, STEP))
 
 
 @routine

@@ -1,7 +1,8 @@
 """Sending rows down fitted trees.
 
-One row's path is a chain of dependent loads, so the CPU would mostly wait. Here many rows step down a
-tree together, and those that reach a leaf drop out of the list without a branch.
+One row's path is a chain of dependent loads, so the CPU would mostly wait. Here eight rows at a time
+step down a tree side by side, in registers and without branches. After a few steps, those that have
+reached a leaf drop out.
 """
 
 from typing import NamedTuple
@@ -26,16 +27,18 @@ from daskforest.tree.nodes import (
 from daskforest.tree.pointers import (
     Pointer,
     advance,
+    bit_length,
     local_buffer,
     pointer,
     pointers,
-    prefetch,
     retype,
     signed,
 )
 
-BATCH = 256  # rows that step together
-_TWO_BATCHES = 2 * BATCH
+BATCH = 256  # rows that go down a tree in one call
+_ABREAST, _LATER_STEPS = 8, 6
+_PADDED_BATCH = BATCH + _ABREAST
+_NUMBERS, _GAPS, _LEVELS = 0, 1, 2  # the most that a copy of the descent can meet
 
 N_FIELDS = len(Tree._fields)
 SPLITS, LEVEL_SETS, LEAVES, SLOTS, VALUES = map(
@@ -69,20 +72,31 @@ def features_of(matrix: np.ndarray) -> Features:
 
 
 @inline
+def _compares_right(split: Pointer, value: float) -> bool:
+    missing_right = split[RULE_WORD] & MISSING_LEFT == 0
+    return (value > threshold_of(split)[0]) | ((value != value) & missing_right)
+
+
+@inline
 def goes_right(split: Pointer, value: float, level_sets: Pointer) -> bool:
-    rule, threshold = split[RULE_WORD], threshold_of(split)[0]
-    missing = value != value
-    if rule & KIND_MASK == NUMBER:
-        right = value > threshold
-    else:
-        level, packed = signed(0.0 if missing else value), signed(threshold)
-        if rule & KIND_MASK == LEVEL_SET:
-            right = (level_sets[packed + (level >> 6)] >> (level & 63)) & 1 == 0
-        else:
-            rank = retype(advance(level_sets, packed >> RANK_BITS), np.uint16)[level]
-            right, missing = rank > packed & 0xFFFF, missing | (rank == 0)
-        right &= not missing
-    return right | (missing & (rule & MISSING_LEFT == 0))
+    rule = split[RULE_WORD]
+    if rule & KIND_MASK == NUMBER or value != value:
+        return _compares_right(split, value)
+    level, packed = signed(value), signed(threshold_of(split)[0])
+    if rule & KIND_MASK == LEVEL_SET:
+        return (level_sets[packed + (level >> 6)] >> (level & 63)) & 1 == 0
+    rank = retype(advance(level_sets, packed >> RANK_BITS), np.uint16)[level]
+    return (rank > packed & 0xFFFF) | ((rank == 0) & (rule & MISSING_LEFT == 0))
+
+
+@inline
+def _child(split: Pointer, row: Pointer, step: int, level_sets: Pointer, meets: int) -> int:
+    value = row[(signed(split[RULE_WORD]) >> FEATURE_SHIFT) * step]
+    if meets == _NUMBERS:
+        return signed(split[LEFT_WORD + (value > threshold_of(split)[0])])
+    if meets == _GAPS:
+        return signed(split[LEFT_WORD + _compares_right(split, value)])
+    return signed(split[LEFT_WORD + goes_right(split, value, level_sets)])
 
 
 @inline
@@ -93,33 +107,41 @@ def _descend(
     rows: Pointer,
     n_rows: int,
     leaves: Pointer,
-    plain: bool,
+    meets: int,
 ) -> None:
     start = advance(routes.starts, tree * N_FIELDS)
     splits = advance(routes.splits, start[SPLITS] * SPLIT_WORDS)
     level_sets = advance(routes.level_sets, start[LEVEL_SETS])
-    active = local_buffer(np.int32, _TWO_BATCHES)
-    following = advance(active, BATCH)
-    has_splits = start[N_FIELDS + SPLITS] > start[SPLITS]
+    n_splits = start[N_FIELDS + SPLITS] - start[SPLITS]
+    active, offsets = local_buffer(np.int64, _PADDED_BATCH), local_buffer(np.int64, _PADDED_BATCH)
+    reached, at = local_buffer(np.int64, _PADDED_BATCH), local_buffer(np.int64, _ABREAST)
     for i in range(n_rows):
-        active[i], leaves[i] = i, 0 if has_splits else -1
-    n_active = n_rows if has_splits else 0
+        active[i], offsets[i], reached[i], leaves[i] = i, rows[i], 0, -1
+    n_active, n_steps = n_rows if n_splits else 0, bit_length(n_splits)
     while n_active:
+        for i in range(_ABREAST):
+            offsets[n_active + i], reached[n_active + i] = offsets[0], 0
+        for first in range(0, n_active, _ABREAST):
+            for i in range(_ABREAST):
+                at[i] = reached[first + i]
+            for _ in range(n_steps):
+                for i in range(_ABREAST):
+                    row, split = (
+                        advance(features.first, offsets[first + i]),
+                        split_words(splits, at[i]),
+                    )
+                    child = _child(split, row, features.feature_step, level_sets, meets)
+                    # A split's number is above its parent's and a leaf's reference is negative, so a
+                    # row that has arrived waits at its last split.
+                    reached[first + i], at[i] = child, max(at[i], child)
+        # A loop of its own: a store whose address waits for a child would hold up the next rows' loads.
         n_following = 0
-        for position in range(n_active):
-            i = active[position]
-            split = split_words(splits, leaves[i])
-            feature = split[RULE_WORD] >> FEATURE_SHIFT
-            value = features.first[rows[i] + feature * features.feature_step]
-            if plain:
-                right = value > threshold_of(split)[0]
-            else:
-                right = goes_right(split, value, level_sets)
-            leaves[i] = child = split[LEFT_WORD + right]
-            prefetch(splits, child * SPLIT_WORDS)
-            following[n_following] = i
+        for i in range(n_active):
+            row_idx, offset, child = active[i], offsets[i], reached[i]
+            leaves[row_idx] = child
+            active[n_following], offsets[n_following], reached[n_following] = row_idx, offset, child
             n_following += child >= 0
-        active, following, n_active = following, active, n_following
+        n_active, n_steps = n_following, _LATER_STEPS
 
 
 @routine
@@ -136,10 +158,13 @@ def find_leaves(
 
     `plain` promises that there is no category and no missing value.
     """
+    start = advance(routes.starts, tree * N_FIELDS)
     if plain:
-        _descend(routes, tree, features, rows, n_rows, leaves, True)
+        _descend(routes, tree, features, rows, n_rows, leaves, _NUMBERS)
+    elif start[N_FIELDS + LEVEL_SETS] == start[LEVEL_SETS]:
+        _descend(routes, tree, features, rows, n_rows, leaves, _GAPS)
     else:
-        _descend(routes, tree, features, rows, n_rows, leaves, False)
+        _descend(routes, tree, features, rows, n_rows, leaves, _LEVELS)
 
 
 @inline

@@ -7,18 +7,29 @@ import numpy as np
 
 from daskforest.tree.compiler import kernel
 from daskforest.tree.grower import MIN_THINNING, Sources
-from daskforest.tree.layout import COUNT_SHIFT, LABEL_SHIFT, ROW_MASK, SLOTS, STEP, Work
+from daskforest.tree.histogram import MOST_COPIED_CELLS, N_COPIES
+from daskforest.tree.layout import (
+    COUNT_SHIFT,
+    LABEL_SHIFT,
+    N_BUFFERS,
+    N_SLOT_FIELDS,
+    ROW_MASK,
+    SLOTS,
+    STEP,
+    Work,
+)
 from daskforest.tree.levels import CELLS_PER_ROW
 from daskforest.tree.pointers import Record, pointer, signed
 from daskforest.tree.recipe import Recipe, Rows
 from daskforest.tree.search import COMPARE_UP_TO, MIN_WINDOW
-from daskforest.tree.totals import counts_rows_apart
 
 # The sizes of the blocks that subtrees are copied to: a share of the last cache level, and of L2.
 _BLOCK_BYTES = (4 * 2**20, 256 * 2**10)
 # A copy reads every feature once. It pays if the levels below would read as many anyway.
 _LEVELS_BELOW_A_BLOCK = 10
 
+_COPIES_ROOM = N_COPIES * MOST_COPIED_CELLS
+_FRESH_SLOTS = np.pad(np.arange(N_BUFFERS), (0, (N_SLOT_FIELDS - 1) * N_BUFFERS))
 _NO_LABELS = np.zeros(0, np.uint16)
 
 
@@ -63,10 +74,9 @@ def make_work(
             rows.targets[target].take(drawn, out=reals[target, :n_drawn], mode="clip")
         if rows.weights is not None:
             np.multiply(rows.weights.take(drawn), counts.take(drawn), out=reals[-1, :n_drawn])
-    if counts_rows_apart(settings):
-        amounts[-1] = 1
 
     n_lanes, most_levels = recipe.width + 2, int(recipe.n_levels.max())
+    settings["level_capacity"] = most_levels + 1
     n_node_rows = max(n_node_rows, n_drawn)
     if recipe.rules.max_bins is None:
         n_cells = 2 * n_node_rows + (MIN_WINDOW + 2) * n_lanes
@@ -81,26 +91,25 @@ def make_work(
         rows=np.empty(capacity, np.uint32),
         labels=np.empty(capacity, np.uint16),
         amounts=amounts,
-        codes=np.empty((SLOTS, capacity), code_type),
-        ranks=np.empty((SLOTS, capacity), code_type),
+        codes=np.empty((N_BUFFERS + SLOTS, capacity), code_type),
         sorting=np.empty(
             2 * max(most_levels + 1, 0 if recipe.rules.max_bins else n_drawn), np.int64
         ),
         target_ranges=np.zeros(2 * n_targets),
         class_sums=np.zeros(recipe.n_classes * SLOTS, np.int64),
-        class_lanes=np.empty(recipe.n_classes + 1, np.int64),
+        class_lanes=np.empty(recipe.n_classes + 1, np.uint16),
         totals=np.zeros(n_targets + 1, np.int64),
         sums=np.empty(n_lanes),
         running=np.empty(n_lanes * SLOTS, np.int64),
-        histogram=np.empty(n_cells * SLOTS, np.int64),
-        slots=np.zeros(5 * SLOTS, np.int64),
+        histogram=np.empty(max(n_cells * SLOTS, _COPIES_ROOM), np.int64),
+        slots=_FRESH_SLOTS.copy(),
         order=recipe.features_of(tree),
         swaps=np.empty(n_features, np.int64),
         candidates=np.empty(n_features + 1, np.int32),
         is_constant=np.zeros(n_features, np.int8),
         constants=np.empty(n_features, np.int32),
-        level_sums=np.empty(n_level_cells * SLOTS, np.int64),
-        level_ranks=np.empty(most_levels + 1, code_type),
+        level_sums=np.empty(max(n_level_cells * SLOTS, _COPIES_ROOM), np.int64),
+        level_ranks=np.empty((N_BUFFERS, most_levels + 1), code_type),
         level_shuffles=recipe.level_shuffles(tree).astype(code_type, copy=False),
         level_offsets=frozen(recipe.level_offsets),
     )
