@@ -1,0 +1,6 @@
+import sys
+
+from daskforest.cli.main import main
+
+if __name__ == "__main__":
+    sys.exit(main())

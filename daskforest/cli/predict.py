@@ -1,0 +1,193 @@
+"""`daskforest predict`
+
+Workers read, score and format the pieces. This process writes their results in order, and lets only
+a few be under way at a time, so that its memory does not grow with the input.
+"""
+
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from daskforest.cli.model_input import as_features, count_missing, feature_names, open_for_model
+from daskforest.cli.session import (
+    listed_columns,
+    note,
+    read_options,
+    refuse_to_replace_input,
+    running,
+    show,
+)
+from daskforest.cluster.partitions import row_slices
+from daskforest.cluster.progress import progress_bar
+from daskforest.cluster.runner import Runner, map_in_threads
+from daskforest.cluster.scoring import require_whole
+from daskforest.cluster.tasks import literals, spawn
+from daskforest.estimators.persistence import load
+from daskforest.estimators.tasks import probability_names
+from daskforest.forest.model import Forest
+from daskforest.inspection.display import printable
+from daskforest.inspection.evaluation import positive_index
+from daskforest.io.output import Output, check_writable, exists
+from daskforest.io.source import Piece, PieceReader
+
+_PIECES_PER_THREAD = 4
+# A column's share of gaps is far above training's if it is higher by this much, and in the odds.
+_FAR_IN_SHARE, _FAR_IN_ODDS = 0.05, 3
+_SHARE_IF_UNKNOWN = 0.25
+
+
+class Scored(NamedTuple):
+    encoded: Any
+    n_rows: int
+    n_missing: np.ndarray
+
+
+class Scorer(NamedTuple):
+    """From a piece of the input to a piece of the output."""
+
+    read: PieceReader
+    features: list[str]
+    kept: list[str]
+    output: Output
+    with_probabilities: bool
+    threshold: float | None
+    positive: int
+
+    def score(self, forest: Forest, piece: Piece, n_threads: int = 1) -> Scored:
+        table, n_missing = self.table(forest, piece, n_threads)
+        return Scored(self.output.encode(table), len(table), n_missing)
+
+    def table(
+        self, forest: Forest, piece: Piece | None, n_threads: int = 1
+    ) -> tuple[pa.Table, np.ndarray]:
+        rows, copies = self.read.with_copies(piece, self.kept, as_spelt=self.output.is_csv)
+        block = as_features(rows, self.features, forest.schema)
+        forest.schema.check(block)
+        runs = row_slices(block.shape, n_threads, forest.n_trees)
+        means = np.concatenate(
+            list(map_in_threads(lambda run: forest.predict(block[run]), runs, n_threads))
+        )
+        results = self._results(forest, means)
+        if clashes := results.keys() & copies.keys():
+            raise ValueError(f"--keep {min(clashes)}: the output has its own column of that name.")
+        return pa.table(copies | results), count_missing(forest.schema, block)
+
+    def _results(self, forest: Forest, means: np.ndarray) -> dict[str, Any]:
+        if not forest.classes:
+            return dict(zip(forest.prediction_names or ["prediction"], means.T, strict=True))
+        (labels,) = forest.classes
+        if self.threshold is None:
+            chosen = means.argmax(axis=1)
+        else:
+            chosen = np.where(
+                means[:, self.positive] >= self.threshold, self.positive, 1 - self.positive
+            )
+        results = {"prediction": pa.array(labels).take(chosen)}
+        if self.with_probabilities:
+            results |= zip(probability_names(labels), means.T, strict=True)
+        return results
+
+
+def run(arguments: Namespace) -> None:
+    output = Output(arguments.output, escape_formulas=not arguments.raw_text)
+    if arguments.raw_text and not output.is_csv:
+        raise ValueError("--raw-text is for CSV output. Text in Parquet is never changed.")
+    check_writable(output.location)
+    if exists(output.location) and not arguments.overwrite:
+        raise FileExistsError(f"{output.location} exists. Give --overwrite to replace it.")
+    with running(arguments) as runner:
+        model = load(arguments.model)
+        forest = require_whole(model.forest_, runner)
+        positive = _check_options(arguments, forest)
+        source = open_for_model(runner, model, arguments.data, read_options(arguments))
+        refuse_to_replace_input(output.location, source, arguments.model)
+        kept = listed_columns(arguments.keep, source)
+        features = feature_names(forest.schema, source, kept)
+        selection = source.select([*features, *kept], carried=kept)
+        scorer = Scorer(
+            selection.read, features, kept, output, arguments.proba, arguments.threshold, positive
+        )
+        n_rows, n_missing = _write(runner, scorer, forest, selection.pieces)
+    gaps = _far_more_gaps(model, n_missing / max(n_rows, 1))
+    for gap in gaps:
+        share, usual = gap["share"], gap["training_share"]
+        before = "" if usual is None else f", against {usual:.1%} in training"
+        note(
+            f"Warning: column {gap['column']!r} is missing or unseen in {share:.1%} of rows{before}."
+        )
+    text = printable(f"Wrote {n_rows:,} rows to {output.location}")
+    show(arguments, text, {"n_rows": n_rows, "output": output.location, "missing_or_unseen": gaps})
+
+
+def _check_options(arguments: Namespace, forest: Forest) -> int:
+    """The index of the positive class."""
+    if len(forest.classes) > 1:
+        raise ValueError("predict takes a classifier with one output. Use the Python API.")
+    labels = forest.classes[0] if forest.classes else np.empty(0)
+    if arguments.proba and not len(labels):
+        raise ValueError("--proba is for classifiers, but this model is a regressor.")
+    if arguments.threshold is not None and len(labels) != 2:
+        raise ValueError("--threshold is for a classifier of two classes.")
+    if arguments.positive is not None and arguments.threshold is None:
+        raise ValueError("--positive names the class for --threshold, which is not given.")
+    positive = positive_index(labels, arguments.positive)
+    if arguments.threshold is not None:
+        note(
+            f"Predicting {labels[positive]} where its probability is at least {arguments.threshold}."
+        )
+    return positive
+
+
+def _write(
+    runner: Runner, scorer: Scorer, forest: Forest, pieces: Sequence[Piece]
+) -> tuple[int, np.ndarray]:
+    empty, n_missing = scorer.table(forest, None)
+    n_rows = 0
+    with scorer.output.writer(empty) as write, progress_bar("Predict", len(pieces), 0) as bar:
+        for scored in _score_in_order(runner, scorer, forest, pieces):
+            write(scored.encoded)
+            n_rows, n_missing = n_rows + scored.n_rows, n_missing + scored.n_missing
+            bar.update()
+    return n_rows, n_missing
+
+
+def _score_in_order(
+    runner: Runner, scorer: Scorer, forest: Forest, pieces: Sequence[Piece]
+) -> Iterator[Scored]:
+    if runner.client is None:
+        # A few large pieces would leave threads idle, so each is shared between threads too.
+        n_inner = -(-_PIECES_PER_THREAD * runner.n_threads // (len(pieces) or 1))
+        n_inner = min(n_inner, runner.n_threads)
+        yield from map_in_threads(
+            lambda piece: scorer.score(forest, piece, n_inner), pieces, runner.n_threads
+        )
+        return
+    shipped, start = runner.keep("Send forest", literals("forest", scorer, forest)), 0
+    while start < len(pieces):
+        size = _PIECES_PER_THREAD * runner.count_slots()
+        calls = ((*shipped.refs, piece) for piece in pieces[start : start + size])
+        results: dict[int, Scored] = {}
+        runner.stream(
+            spawn("predict", Scorer.score, calls, shipped), results.__setitem__, spread=True
+        )
+        yield from map(results.pop, sorted(results))
+        start += size
+
+
+def _far_more_gaps(model: Any, shares: np.ndarray) -> list[dict[str, Any]]:
+    known = model.metadata_.get("missing_shares") or [None] * len(shares)
+    gaps = []
+    for column, share, in_training in zip(
+        model.schema_.columns, shares.tolist(), known, strict=True
+    ):
+        usual = _SHARE_IF_UNKNOWN if in_training is None else in_training
+        is_far = share - usual > _FAR_IN_SHARE and share * (1 - usual) > _FAR_IN_ODDS * usual * (
+            1 - share
+        )
+        is_used = column.kind != "empty" and (column.kind != "category" or column.levels)
+        if is_far and is_used:
+            gaps.append({"column": column.name, "share": share, "training_share": in_training})
+    return gaps

@@ -1,0 +1,54 @@
+"""Parquet files, cut into pieces of whole row groups."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from daskforest.io.files import DataFile
+
+_PIECE_ROWS = 2**17
+_PIECE_CELLS = 2**22
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+
+
+class ParquetPiece(NamedTuple):
+    """Some row groups of one file."""
+
+    file: DataFile
+    row_groups: range
+
+    def read(self, names: Sequence[str]) -> pa.Table:
+        with self.file.open() as stream:
+            reader = pq.ParquetFile(stream)
+            return reader.read_row_groups(self.row_groups, list(names), use_threads=False)
+
+
+def plan_parquet(file: DataFile) -> tuple[pa.Schema, list[ParquetPiece]]:
+    """A file's columns and pieces, from its footer."""
+    with file.open() as stream:
+        reader = pq.ParquetFile(stream)
+        footer, fields = reader.metadata, reader.schema_arrow
+    enough = min(_PIECE_ROWS, _PIECE_CELLS // max(1, len(fields)))
+    pieces, start, n_rows = [], 0, 0
+    for group in range(footer.num_row_groups):
+        n_rows += footer.row_group(group).num_rows
+        if n_rows >= enough or group + 1 == footer.num_row_groups:
+            pieces.append(ParquetPiece(file, range(start, group + 1)))
+            start, n_rows = group + 1, 0
+    return pa.schema(field for field in fields if not _PANDAS_INDEX.fullmatch(field.name)), pieces
+
+
+def common_type(name: str, types: set[pa.DataType]) -> pa.DataType:
+    """One type for a column that files store differently, such as float for int and float."""
+    types = types - {pa.null()} or types
+    if not all(map(pa.types.is_dictionary, types)):
+        types = {kind.value_type if pa.types.is_dictionary(kind) else kind for kind in types}
+    schemas = [pa.schema({name: kind}) for kind in types]
+    try:
+        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
+    except pa.ArrowException:
+        listed = " and ".join(sorted(map(str, types)))
+        raise ValueError(f"The files disagree on column {name!r}: it is {listed}.") from None

@@ -1,0 +1,246 @@
+"""A user's files as one table, read piece by piece on the workers."""
+
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import dask
+import pandas as pd
+import pyarrow as pa
+
+from daskforest.cluster.runner import Runner
+from daskforest.cluster.tasks import fold, spawn
+from daskforest.io.csv_layout import CsvLayout
+from daskforest.io.csv_pieces import CsvPiece, plan_csv
+from daskforest.io.files import DataFile, find_files
+from daskforest.io.filters import RowFilter
+from daskforest.io.options import ReadOptions
+from daskforest.io.parquet import ParquetPiece, common_type, plan_parquet
+from daskforest.io.text_formats import Evidence, Reading, add_evidence, gather_evidence
+from daskforest.io.text_typing import TEXTS, Typist
+from daskforest.table.names import find_columns
+
+Piece = CsvPiece | ParquetPiece
+
+
+@dataclasses.dataclass(frozen=True)
+class PieceReader:
+    """Turns a piece into a typed and filtered frame."""
+
+    names: list[str]
+    stored_types: dict[str, pa.DataType]  # of the columns that are in the files
+    readings: dict[str, Reading]  # of text columns and folder keys
+    row_filter: RowFilter | None
+
+    def __call__(self, piece: Piece | None) -> pd.DataFrame:
+        """The piece's rows; with None, a frame of no rows."""
+        return self.with_copies(piece, [], as_spelt=False)[0]
+
+    def with_copies(
+        self, piece: Piece | None, copied: Sequence[str], as_spelt: bool
+    ) -> tuple[pd.DataFrame, dict[str, Any]]:
+        """The rows, and some of their columns as Arrow arrays, which may be the files' own text."""
+        stored = pa.schema(self.stored_types)
+        table = piece.read(stored.names) if piece else stored.empty_table()
+        # Unsafe only in that a large integer may round, where another file has floats.
+        spelt = {
+            name: table[name].cast(kind, safe=False) for name, kind in self.stored_types.items()
+        }
+        typed = dict(spelt)
+        for name, reading in self.readings.items():
+            if name in spelt:
+                typed[name] = reading.convert(spelt[name])
+            else:
+                key = reading.convert(pa.chunked_array([[piece.file.keys[name] if piece else ""]]))
+                typed[name] = spelt[name] = pa.repeat(key[0], len(table))
+        rows, copies = (
+            _to_pandas(typed),
+            {name: (spelt if as_spelt else typed)[name] for name in copied},
+        )
+        if self.row_filter:
+            passes = self.row_filter.matches(rows).fillna(False).to_numpy(bool)
+            rows, copies = (
+                rows[passes],
+                {name: values.filter(passes) for name, values in copies.items()},
+            )
+        return rows[self.names], copies
+
+
+def _to_pandas(columns: Mapping[str, Any]) -> pd.DataFrame:
+    def dtype_for(kind: pa.DataType) -> Any:
+        # NumPy's integers and booleans would change type in the pieces that have a gap.
+        tests = (
+            pa.types.is_floating,
+            pa.types.is_timestamp,
+            pa.types.is_duration,
+            pa.types.is_dictionary,
+        )
+        return None if any(test(kind) for test in tests) else pd.ArrowDtype(kind)
+
+    return pa.table(dict(columns)).to_pandas(types_mapper=dtype_for, use_threads=False)
+
+
+class Selection(NamedTuple):
+    """Some columns of a source, typed and ready to read."""
+
+    pieces: Sequence[Piece]
+    read: PieceReader
+    markers_kept: dict[str, list[str]]  # texts such as NA that were kept as levels, by column
+
+    @property
+    def meta(self) -> pd.DataFrame:
+        return self.read(None)
+
+    @property
+    def text_formats(self) -> dict[str, str]:
+        readings = self.read.readings
+        return {name: readings[name].text_format for name in self.read.names if name in readings}
+
+    def to_frame(self) -> Any:
+        """A lazy frame with a partition for each piece."""
+        import dask.dataframe as dd  # Slow to import, and scoring has no use for it.
+
+        meta = dd.utils.clear_known_categories(self.meta)
+        with dask.config.set({"dataframe.convert-string": False}):
+            pieces: list[Piece | None] = [*self.pieces] if self.pieces else [None]
+            return dd.from_map(self.read, pieces, meta=meta, label="read", enforce_metadata=False)
+
+
+class Source:
+    """The Parquet or CSV files at some locations.
+
+    `expected` has the types or formats in which a model wants its columns, and `imposed` names
+    those that it wants converted even from the text of a Parquet file.
+    """
+
+    def __init__(
+        self,
+        runner: Runner,
+        locations: Sequence[str],
+        options: ReadOptions,
+        expected: Mapping[str, str] | None = None,
+        imposed: Collection[str] = (),
+    ) -> None:
+        self._options, self._expected, self._imposed = options, dict(expected or {}), imposed
+        self._runner = runner
+        self._filter = RowFilter(options.filters) if options.filters else None
+        self.files = find_files(locations)
+        self._keys = self._read_keys()
+        files = self._files_passing_filter()
+        plans = runner.compute(
+            "Open files", spawn("open-file", _plan, ((options, file) for file in files))
+        )
+        self._schemas = [(file, schema) for file, (schema, _) in zip(files, plans, strict=True)]
+        self.pieces: list[Piece] = [piece for _, pieces in plans for piece in pieces]
+        if len(set(map(type, self.pieces))) > 1:
+            raise ValueError(
+                "The data mixes Parquet and CSV files. Choose with a glob such as '*.csv'."
+            )
+        self._stored = dict.fromkeys(name for _, schema in self._schemas for name in schema.names)
+        self.names = list(dict.fromkeys([*self._stored, *self._keys]))
+        find_columns(list(options.types), self.names, "--type: the data")
+
+    @property
+    def csv_layout(self) -> CsvLayout | None:
+        """That of the first file, if the files are CSV."""
+        return (
+            self.pieces[0].layout if self.pieces and isinstance(self.pieces[0], CsvPiece) else None
+        )
+
+    def _key_texts(self, name: str) -> pa.ChunkedArray:
+        return pa.chunked_array([[file.keys[name] for file in self.files]])
+
+    def _read_keys(self) -> dict[str, Reading]:
+        first = self.files[0]
+        for file in self.files:
+            if file.keys.keys() != first.keys.keys():
+                raise ValueError(
+                    f"{first.name} and {file.name} are in folders with different keys."
+                )
+        # month=01 is a number, though 01 in a file is a code.
+        evidence = {
+            name: gather_evidence(self._key_texts(name), self._options.missing)._replace(
+                has_code=False
+            )
+            for name in first.keys
+        }
+        typist = Typist(evidence, self._options, self._expected, carried=first.keys)
+        return {name: typist.reading(name) for name in first.keys}
+
+    def _files_passing_filter(self) -> list[DataFile]:
+        if not (self._filter and self._keys):
+            return self.files
+        keys = {
+            name: reading.convert(self._key_texts(name)) for name, reading in self._keys.items()
+        }
+        may_pass = self._filter.matches(_to_pandas(keys)).fillna(True)
+        # One file stays in any case, to give the columns.
+        return [
+            file for file, keep in zip(self.files, may_pass, strict=True) if keep
+        ] or self.files[:1]
+
+    def select(self, names: Sequence[str], carried: Collection[str] = ()) -> Selection:
+        """Type the named columns. Those `carried` to the output stay text where in doubt."""
+        names = list(dict.fromkeys(names))
+        find_columns(names, self.names, "The data")
+        filtered = self._filter.names if self._filter else []
+        try:
+            find_columns(filtered, self.names, "--filter: the data")
+        except ValueError as error:
+            raise ValueError(f"{error} Text to compare with needs quotes.") from None
+        needed = list(dict.fromkeys([*names, *filtered]))
+        stored_types = self._stored_types([name for name in needed if name in self._stored])
+        texts = [name for name, kind in stored_types.items() if self._is_converted(name, kind)]
+        evidence = self._survey(texts)
+        has_semicolons = self.csv_layout is not None and self.csv_layout.delimiter == ";"
+        typist = Typist(evidence, self._options, self._expected, carried, has_semicolons)
+        readings = {name: typist.reading(name) for name in texts}
+        readings |= {name: self._keys[name] for name in needed if name not in stored_types}
+        markers = {
+            name: sorted(found.markers)
+            for name, found in evidence.items()
+            if found.markers and readings[name].text_format == "text"
+        }
+        reader = PieceReader(names, stored_types, readings, self._filter)
+        reader(None)  # Refuses a filter that does not suit its columns.
+        return Selection(self.pieces, reader, markers)
+
+    def _stored_types(self, names: list[str]) -> dict[str, pa.DataType]:
+        types: dict[str, set[pa.DataType]] = {name: set() for name in names}
+        for file, schema in self._schemas:
+            for name, position in zip(
+                names, find_columns(names, schema.names, file.name), strict=True
+            ):
+                types[name].add(schema.field(position).type)
+        return {name: common_type(name, kinds) for name, kinds in types.items()}
+
+    def _is_converted(self, name: str, kind: pa.DataType) -> bool:
+        is_text = getattr(kind, "value_type", kind) in (pa.string(), pa.large_string())
+        if name in self._options.types and not is_text:
+            raise ValueError(f"--type is for text, but the files store {name!r} as {kind}.")
+        is_asked = name in self._options.types or name in self._imposed
+        return is_text and (is_asked or self.csv_layout is not None)
+
+    def _survey(self, texts: list[str]) -> dict[str, Evidence]:
+        wanted = {**self._expected, **self._options.types}
+        names = [name for name in texts if wanted.get(name) not in TEXTS]
+        if not (names and self.pieces):
+            return {name: add_evidence([]) for name in names}
+        calls = ((names, self._options.missing, piece) for piece in self.pieces)
+        steps = spawn("find-types", _survey_piece, calls)
+        return self._runner.compute(
+            "Find types", fold("find-types-combine", _add_surveys, steps), steps
+        )[0]
+
+
+def _plan(options: ReadOptions, file: DataFile) -> tuple[pa.Schema, Sequence[Piece]]:
+    return plan_parquet(file) if file.is_parquet() else plan_csv(file, options)
+
+
+def _survey_piece(names: list[str], missing: Sequence[str], piece: Piece) -> dict[str, Evidence]:
+    table = piece.read(names)
+    return {name: gather_evidence(table[name].cast(pa.string()), missing) for name in names}
+
+
+def _add_surveys(surveys: list[dict[str, Evidence]]) -> dict[str, Evidence]:
+    return {name: add_evidence([survey[name] for survey in surveys]) for name in surveys[0]}
