@@ -126,7 +126,8 @@ def _detect_encoding(file: DataFile) -> str:
 def _detect_delimiter(lines: list[str]) -> str:
     import clevercsv  # Slow to import, and Parquet has no use for it.
 
-    dialect = clevercsv.Sniffer().sniff("".join(lines)[:_DIALECT_CHARACTERS], delimiters=",;\t|")
+    sample = "".join(lines)[:_DIALECT_CHARACTERS].replace("\0", "")  # It refuses NUL.
+    dialect = clevercsv.Sniffer().sniff(sample, delimiters=",;\t|")
     return (dialect and dialect.delimiter) or ","
 
 

@@ -16,7 +16,13 @@ from daskforest.io.files import DataFile, find_files
 from daskforest.io.filters import RowFilter
 from daskforest.io.options import ReadOptions
 from daskforest.io.parquet import ParquetPiece, common_type, plan_parquet
-from daskforest.io.text_formats import Evidence, Reading, add_evidence, gather_evidence
+from daskforest.io.text_formats import (
+    Evidence,
+    Reading,
+    add_evidence,
+    gather_evidence,
+    without_marked_numbers,
+)
 from daskforest.io.text_typing import TEXTS, Typist
 from daskforest.table.names import find_columns
 
@@ -31,6 +37,7 @@ class PieceReader:
     stored_types: dict[str, pa.DataType]  # of the columns that are in the files
     readings: dict[str, Reading]  # of text columns and folder keys
     row_filter: RowFilter | None
+    missing: tuple[str, ...]
 
     def __call__(self, piece: Piece | None) -> pd.DataFrame:
         """The piece's rows; with None, a frame of no rows."""
@@ -53,9 +60,9 @@ class PieceReader:
             else:
                 key = reading.convert(pa.chunked_array([[piece.file.keys[name] if piece else ""]]))
                 typed[name] = spelt[name] = pa.repeat(key[0], len(table))
-        rows, copies = (
-            _to_pandas(typed),
-            {name: (spelt if as_spelt else typed)[name] for name in copied},
+        copies = {name: (spelt if as_spelt else typed)[name] for name in copied}
+        rows = _to_pandas(
+            {name: without_marked_numbers(typed[name], self.missing) for name in typed}
         )
         if self.row_filter:
             passes = self.row_filter.matches(rows).fillna(False).to_numpy(bool)
@@ -195,13 +202,16 @@ class Source:
         has_semicolons = self.csv_layout is not None and self.csv_layout.delimiter == ";"
         typist = Typist(evidence, self._options, self._expected, carried, has_semicolons)
         readings = {name: typist.reading(name) for name in texts}
+        for name, kind in stored_types.items():
+            if self._options.missing and _is_text(kind) and not getattr(kind, "ordered", False):
+                readings.setdefault(name, Reading("verbatim", pa.string(), self._options.missing))
         readings |= {name: self._keys[name] for name in needed if name not in stored_types}
         markers = {
             name: sorted(found.markers)
             for name, found in evidence.items()
-            if found.markers and readings[name].text_format == "text"
+            if found.markers and pa.types.is_string(readings[name].arrow_type)
         }
-        reader = PieceReader(names, stored_types, readings, self._filter)
+        reader = PieceReader(names, stored_types, readings, self._filter, self._options.missing)
         reader(None)  # Refuses a filter that does not suit its columns.
         return Selection(self.pieces, reader, markers)
 
@@ -215,7 +225,7 @@ class Source:
         return {name: common_type(name, kinds) for name, kinds in types.items()}
 
     def _is_converted(self, name: str, kind: pa.DataType) -> bool:
-        is_text = getattr(kind, "value_type", kind) in (pa.string(), pa.large_string())
+        is_text = _is_text(kind)
         if name in self._options.types and not is_text:
             raise ValueError(f"--type is for text, but the files store {name!r} as {kind}.")
         is_asked = name in self._options.types or name in self._imposed
@@ -231,6 +241,11 @@ class Source:
         return self._runner.compute(
             "Find types", fold("find-types-combine", _add_surveys, steps), steps
         )[0]
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    values = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return values in (pa.string(), pa.large_string())
 
 
 def _plan(options: ReadOptions, file: DataFile) -> tuple[pa.Schema, Sequence[Piece]]:

@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -139,6 +140,8 @@ class Reading(NamedTuple):
     missing: tuple[str, ...]
 
     def convert(self, column: pa.ChunkedArray) -> pa.Array:
+        if pa.types.is_null(self.arrow_type):
+            return pa.nulls(len(column))
         texts = _without_missing(column.cast(pa.string()).combine_chunks(), self.missing)
         if self.text_format == "verbatim":
             return texts
@@ -166,6 +169,16 @@ class Reading(NamedTuple):
         thousands = "." if spelling == "comma" else ","
         digits = pc.replace_substring_regex(texts, f"[+{thousands}{_SPACES}]", "")
         return pc.replace_substring(pc.replace_substring(digits, ",", "."), "−", "-")
+
+
+def without_marked_numbers(values: pa.Array, missing: Sequence[str]) -> pa.Array:
+    """Blank the numbers, such as -999, that stand for no value, however they were spelt."""
+    if not (missing and (pa.types.is_integer(values.type) or pa.types.is_floating(values.type))):
+        return values
+    markers = pa.array(
+        pd.to_numeric(list(missing), errors="coerce"), pa.float64(), from_pandas=True
+    )
+    return pc.if_else(pc.is_in(values.cast(pa.float64(), safe=False), markers), None, values)
 
 
 def tidy(text: str) -> str:

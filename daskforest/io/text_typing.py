@@ -72,6 +72,10 @@ class Typist:
     def reading(self, name: str) -> Reading:
         """How to read the named column."""
         wanted = self.options.types.get(name) or self.expected.get(name)
+        if wanted is None and not self.evidence[name].n_present and name not in self.carried:
+            return Reading(
+                "text", pa.null(), self.options.missing
+            )  # Later files may hold anything.
         if wanted not in TEXTS:
             try:
                 text_format = self._format(name, wanted)
@@ -144,9 +148,14 @@ class Typist:
             advice += f", or give --type {name + '=text'!r} to read the column as categories"
             is_majority = 2 * max(found.n_fitting[each] for each in FORMATS) > found.n_present
             has_few_words = len(misfits) <= _MAX_STRAY_WORDS and len(found.examples) == N_EXAMPLES
-            if not (is_majority or has_few_words):
-                if 2 * found.n_fitting[DECORATED] <= found.n_present:
-                    return
+            is_decorated = 2 * (found.n_fitting[DECORATED] - found.n_fitting[nearest]) > (
+                found.n_present - found.n_fitting[nearest]
+            )
+            if not (
+                is_majority or has_few_words or 2 * found.n_fitting[DECORATED] > found.n_present
+            ):
+                return
+            if is_decorated:
                 advice = f"Remove the units and signs, or give --type {name + '=text'!r}"
         verb = "should hold" if wanted else "seems to hold"
         raise ValueError(f"{verb} {kind}s, but has {misfits[0][:40]!r}. {advice}.")

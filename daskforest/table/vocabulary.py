@@ -23,8 +23,8 @@ from daskforest.table.storage import Values, as_categorical, is_categorical
 MAX_LEVELS = 65_000
 # With more distinct values than this, those seen once are identifiers and get no level.
 MAX_LEVELS_WITH_SINGLETONS = 255
-N_COUNTERS = 4 * MAX_LEVELS
-_ROWS_PER_COUNT = 2**18
+N_COUNTERS = 2 * MAX_LEVELS
+_ROWS_PER_COUNT = 2**16
 _SMALL_BATCH = 64
 
 

@@ -83,6 +83,7 @@ def test_a_saved_form_reads_as_the_clean_file(read_text, form):
         ("x\n1\n2\n?\n", r"has '\?'.*--missing", {"missing": ("?",)}, 1),
         ("x\n1\n2\nb\n", "--type 'x=text'", {"types": {"x": "text"}}, "1"),
         ("x\n$1.50\n$2\n", "Remove the units", {"types": {"x": "text"}}, "$1.50"),
+        ("x\n1\n2\n(3)\n", "Remove the units and signs", {"types": {"x": "text"}}, "1"),
         ("x;y\n1.234;a\n", "--decimal", {"decimal": ","}, 1234),
         ("x\ty\n1,234\ta\n", "--decimal", {"decimal": ","}, 1.234),
         ("x,y\na,1\nb,2\nTotal,3\n", "--footer-rows", {"footer_rows": 1}, "a"),
@@ -122,6 +123,7 @@ def test_a_broken_file_is_refused(read_text, content, message):
         ("8:30", pd.Timedelta(minutes=510)),
         ("2 days 00:00:01", pd.Timedelta(days=2, seconds=1)),
         ("1.2.10", "1.2.10"),
+        ("a\0b", "a\0b"),
         ("9007199254740993", 9007199254740993),
         ("12345678901234567890", "12345678901234567890"),
         ("−1.5E+03", -1500),
@@ -131,6 +133,13 @@ def test_spellings(read_text, text, value):
     found = read_text(f"x,y\n{text},0\n,0\n").x
     assert (found[0], getattr(found[0], "hour", 0)) == (value, getattr(value, "hour", 0))
     assert pd.isna(found[1])
+
+
+@pytest.mark.parametrize(
+    "expected", [None, "text", "number:comma", "date:dmy", "boolean", "duration"]
+)
+def test_an_empty_column_suits_any_format(read_text, expected):
+    assert read_text("x,y\n,1\n", expected and {"x": expected}).x.isna().all()
 
 
 def test_types_are_decided_over_the_whole_column(read_text, monkeypatch):

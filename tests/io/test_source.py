@@ -63,6 +63,13 @@ def test_files_that_disagree_are_refused(read, tmp_path, other, message):
         read(tmp_path)
 
 
+def test_markers_and_types_apply_to_parquet_too(read, tmp_path):
+    write(tmp_path / "a.parquet", n=[-999, 1], text=["?", " a"], day=["?", "2020-01-31"])
+    table = read(tmp_path, missing=("?", "-999"), types={"day": "date"})
+    assert table.iloc[0].isna().all()
+    assert table.iloc[1].tolist() == [1, " a", pd.Timestamp("2020-01-31")]
+
+
 def test_archives(read, tmp_path):
     write(tmp_path / "a.parquet", x=[1])
     (tmp_path / "a.parquet.gz").write_bytes(gzip.compress((tmp_path / "a.parquet").read_bytes()))
