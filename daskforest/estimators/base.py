@@ -299,6 +299,10 @@ class BaseForest(NotebookSummary, BaseEstimator):
         """Each column's share of the decrease in impurity, averaged over the trees."""
         return self._fitted().importances.copy()
 
+    def __sizeof__(self) -> int:
+        # Dask places and spills a model in a user's own graph by this.
+        return super().__sizeof__() + (self.forest_.__sizeof__() if hasattr(self, "forest_") else 0)
+
     def __getstate__(self) -> dict[str, Any]:
         # A lazy attribute is a graph that holds, or points at, the training data.
         state = super().__getstate__()

@@ -28,7 +28,7 @@ def _input_of(column: Column) -> Input:
         return Input(np.int64, f"Microseconds since 1970{clock}; the lowest int64 if missing.")
     if column.kind in ("category", "ordered") and not _has_double_levels(column):
         return Input(object, "Text. What training did not see counts as missing.")
-    unit = "Seconds" if column.kind == "duration" else "A number"
+    unit = "Seconds, as a double" if column.kind == "duration" else "A double"
     return Input(np.float64, f"{unit}; NaN if missing.")
 
 
@@ -48,6 +48,13 @@ def input_names(schema: Schema) -> list[str]:
     if count > 1:
         raise ValueError(f"Two columns would both be the ONNX input {name!r}. Rename one.")
     return names
+
+
+def described_inputs(schema: Schema) -> dict[str, str]:
+    """What each input holds, in words."""
+    if _takes_matrix(schema):
+        return {MATRIX: f"Rows of {schema.n_columns} doubles; NaN if missing."}
+    return dict(zip(input_names(schema), (_input_of(c).text for c in schema.columns), strict=True))
 
 
 def _months(clock: Value) -> Value:
@@ -83,7 +90,9 @@ def _features_of(column: Column, given: Value) -> list[Value]:
 def add_features(graph: Graph, schema: Schema, rank_tables: dict[int, list[np.ndarray]]) -> Value:
     """Declare the inputs. Returns rows x features, followed by a column for each rank table."""
     if _takes_matrix(schema):
-        matrix = graph.input(MATRIX, np.float64, (schema.n_columns,), "NaN if missing.")
+        matrix = graph.input(
+            MATRIX, np.float64, (schema.n_columns,), described_inputs(schema)[MATRIX]
+        )
         if schema.is_numeric:
             return matrix
         given = [graph.apply("Gather", matrix, index, axis=1) for index in range(schema.n_columns)]
