@@ -14,10 +14,10 @@ from daskforest.cluster.tasks import literals, spawn
 from daskforest.table.binning import Binned
 from daskforest.table.fingerprint import Fingerprint
 from daskforest.tree.building import grow_tree
-from daskforest.tree.draft import Edges
 from daskforest.tree.nodes import Tree
 from daskforest.tree.recipe import Recipe, Rows, Rules
 from daskforest.tree.sampling import Bagging
+from daskforest.tree.thresholds import Edges
 
 TreeReceiver = Callable[[int, Tree], None]
 

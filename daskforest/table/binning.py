@@ -11,9 +11,9 @@ from daskforest.table.part import Part
 from daskforest.table.targets import Classes, encode_labels, real_targets
 from daskforest.table.units import Numbering
 from daskforest.tree.compiler import inline, kernel
-from daskforest.tree.draft import Edges
 from daskforest.tree.pointers import bit_length, pointer, signed
 from daskforest.tree.recipe import Rows
+from daskforest.tree.thresholds import Edges
 from daskforest.tree.workspace import frozen
 
 _MAX_SHORT_CODE = 2**16 - 2

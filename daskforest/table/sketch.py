@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from daskforest.tree.compiler import inline, kernel
-from daskforest.tree.draft import Edges
 from daskforest.tree.pointers import Pointer, bit_length, pointer, signed, unsigned
 from daskforest.tree.simd import view
+from daskforest.tree.thresholds import Edges
 from daskforest.tree.workspace import frozen
 
 MAX_EXACT_VALUES = 65_000

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskforest.tree.draft import SIZES, Draft, Edges
+from daskforest.tree.draft import SIZES, Draft
 from daskforest.tree.grower import grow_nodes
 from daskforest.tree.keys import Purpose, tree_key
 from daskforest.tree.layout import NODE, PENDING
@@ -25,6 +25,7 @@ from daskforest.tree.nodes import (
 from daskforest.tree.pointers import Record
 from daskforest.tree.pruning import Grown, tidy
 from daskforest.tree.recipe import Recipe, Rows
+from daskforest.tree.thresholds import Edges, place_thresholds
 from daskforest.tree.workspace import frozen, make_sources, make_work
 
 _FIRST_ROOM = 1 << 20  # leaves; a draft that fills up is doubled
@@ -85,7 +86,7 @@ def grow_subtree(recipe: Recipe, tree: int, rows: Rows, counts: np.ndarray, root
         rows = _balanced(rows, counts, recipe.n_classes)
     work, settings, n_drawn = make_work(recipe, tree, rows, counts)
     settings["root_weight"] = root.tree_weight
-    sources, edges = make_sources(recipe, rows.codes), Edges(*map(frozen, recipe.edges))
+    sources = make_sources(recipe, rows.codes)
     node, used, room = np.zeros(1, NODE)[0], np.zeros(1, SIZES)[0], np.zeros(1, SIZES)[0]
     rules = recipe.rules
     most_leaves = min(n_drawn // rules.min_samples_leaf, 2 * (rules.max_leaf_nodes or n_drawn))
@@ -95,7 +96,7 @@ def grow_subtree(recipe: Recipe, tree: int, rows: Rows, counts: np.ndarray, root
     draft = make_draft(recipe, room)
     draft.stack[0] = root.pending(n_drawn)
     used["stack"] = 1
-    while not grow_nodes(work, settings, node, sources, edges, draft, used, room):
+    while not grow_nodes(work, settings, node, sources, draft, used, room):
         for name in SIZES.names or ():
             room[name] = max(room[name], 2 * used[name])
         draft = make_draft(recipe, room, draft)
@@ -152,6 +153,7 @@ def finish(recipe: Recipe, tree: int, grown: Grown) -> Tree:
     """Prune, restore preorder where growth did not keep it, and add what is kept per feature."""
     if recipe.rules.max_leaf_nodes or recipe.rules.ccp_alpha:
         grown = tidy(grown, recipe.n_levels, recipe.rules.ccp_alpha)
+    place_thresholds(grown.tree.splits.view(np.int32), Edges(*map(frozen, recipe.edges)))
     features = grown.tree.splits["rule"] >> FEATURE_SHIFT
     gains = np.bincount(features, grown.gains).astype(np.float64)
     used = np.flatnonzero(gains).astype(np.int32)

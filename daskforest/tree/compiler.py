@@ -24,7 +24,6 @@ from numba.extending import register_jitable
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-
 class _Lower(lowering.Lower):
     def pre_lower(self) -> None:
         super().pre_lower()
@@ -50,7 +49,12 @@ class _Compiler(CompilerBase):
 
 
 # No fastmath: it lets the order of sums, and so the forest, depend on the CPU.
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "pipeline_class": _Compiler}
+_OPTIONS = {
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+    "pipeline_class": _Compiler,
+}
 _MARK = "_sources_"
 
 

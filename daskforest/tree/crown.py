@@ -10,7 +10,7 @@ import numpy as np
 
 from daskforest.tree import slices
 from daskforest.tree.building import Root, finish, make_draft, prior_only, root_of, trim
-from daskforest.tree.draft import SIZES, Edges
+from daskforest.tree.draft import SIZES
 from daskforest.tree.layout import (
     BEST,
     NODE,
@@ -30,7 +30,7 @@ from daskforest.tree.pruning import Grown, graft
 from daskforest.tree.recipe import Recipe, Rows
 from daskforest.tree.search import COMPARE_UP_TO
 from daskforest.tree.sliced_sums import NO_CODE, Cut, Extent, Sums
-from daskforest.tree.workspace import frozen, make_work
+from daskforest.tree.workspace import make_work
 
 MIN_SUBTREE_ROWS = 2 * COMPARE_UP_TO  # smaller nodes are searched by comparing rows
 _LEAF = -1
@@ -182,8 +182,8 @@ class Crown:
     def _draft(self, work: Work, settings: Record, node: _Node, beside: tuple[int, int]) -> Grown:
         """The node alone, as a tree."""
         room, used = np.ones(1, SIZES)[0], np.zeros(1, SIZES)[0]
-        draft, edges = make_draft(self.recipe, room), Edges(*map(frozen, self.recipe.edges))
-        slices.draft_node(work, settings, node.record, edges, draft, used, node.kind, beside)
+        draft = make_draft(self.recipe, room)
+        slices.draft_node(work, settings, node.record, draft, used, node.kind, beside)
         draft.gains[0] = node.gain
         return trim(self.recipe, draft, used, np.zeros(0), np.zeros(0))
 

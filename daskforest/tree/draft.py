@@ -1,6 +1,5 @@
 """The tree under construction, and how a node is written into it."""
 
-import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -18,10 +17,8 @@ from daskforest.tree.nodes import (
     split_words,
     threshold_of,
 )
-from daskforest.tree.pointers import Record, signed
+from daskforest.tree.pointers import Record, retype, signed
 from daskforest.tree.totals import target_origin
-
-_LARGEST = sys.float_info.max
 
 # How much of each of a draft's arrays is in use, or how much room there is.
 _COUNTED = ("splits", "leaves", "values", "words", "stack", "heap", "constants")
@@ -39,18 +36,6 @@ class Draft(NamedTuple):
     heap: np.ndarray  # splits that wait their turn in best-first growth
     stack: np.ndarray  # of PENDING
     waiting: np.ndarray  # of PENDING, three per split in best-first growth: itself, left, right
-
-
-class Edges(NamedTuple):
-    """What a numeric feature's codes stand for: code c is at most `values[offsets[feature] + c - 1]`.
-
-    In an exact feature it is that very value. In any other it lies above the value before, and one
-    more code takes all that is above the last.
-    """
-
-    values: np.ndarray  # float64
-    offsets: np.ndarray  # int64, one more than there are features
-    exact: np.ndarray  # uint8
 
 
 @inline
@@ -86,16 +71,6 @@ def write_leaf(work: Work, settings: Record, node: Record, draft: Draft, used: R
         draft.values[first + width - 1] = bounded
 
 
-@inline
-def _midpoint(edges: Edges, feature: int, below: int, above: int) -> float:
-    if not above:  # only missing values go right
-        return _LARGEST
-    first = edges.offsets[feature] - 1
-    low, high = edges.values[first + below], edges.values[first + above - 1 + edges.exact[feature]]
-    middle = low * 0.5 + high * 0.5
-    return middle if low <= middle < high else low
-
-
 @routine
 def _write_level_set(work: Work, settings: Record, node: Record, draft: Draft, used: Record) -> int:
     """Levels that the node has not seen go the way of missing values."""
@@ -115,7 +90,6 @@ def write_split(
     work: Work,
     settings: Record,
     node: Record,
-    edges: Edges,
     draft: Draft,
     used: Record,
     kind: int,
@@ -126,14 +100,13 @@ def write_split(
     used.splits += 1
     _link(draft, node, index)
     below, above = beside
-    if kind == NUMBER:
-        threshold = _midpoint(edges, feature, below, above)
-    elif kind == LEVEL_SET:
-        threshold = _write_level_set(work, settings, node, draft, used)
-    else:
-        threshold = (below + above) >> 1 if above else work.n_levels[feature]
     split = split_words(draft.splits, index)
-    threshold_of(split)[0] = threshold
+    if kind == NUMBER:
+        retype(split, np.int64)[0] = (above << 32) | below  # see `place_thresholds`
+    elif kind == LEVEL_SET:
+        threshold_of(split)[0] = _write_level_set(work, settings, node, draft, used)
+    else:
+        threshold_of(split)[0] = (below + above) >> 1 if above else work.n_levels[feature]
     split[RULE_WORD] = (feature << FEATURE_SHIFT) | kind | node.missing_left
     return index
 

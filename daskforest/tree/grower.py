@@ -6,7 +6,7 @@ import numpy as np
 
 from daskforest.tree.compiler import inline, kernel, routine
 from daskforest.tree.criteria import gain, is_worth_it, may_split
-from daskforest.tree.draft import Draft, Edges, copy_pending, write_child, write_leaf, write_split
+from daskforest.tree.draft import Draft, copy_pending, write_child, write_leaf, write_split
 from daskforest.tree.histogram import slot_codes
 from daskforest.tree.layout import BEST, SLOT_KIND, SLOT_MISSING, Work
 from daskforest.tree.partition import codes_beside_cut, compact, partition
@@ -93,7 +93,6 @@ def _cut(
     settings: Record,
     node: Record,
     sources: Sources,
-    edges: Edges,
     draft: Draft,
     used: Record,
 ) -> bool:
@@ -111,9 +110,7 @@ def _cut(
     n_left = partition(work, settings, node, best_codes)
     if not work.slots[SLOT_MISSING + BEST]:
         node.missing_left = 2 * n_left >= node.n_rows
-    split = write_split(
-        work, settings, node, edges, draft, used, work.slots[SLOT_KIND + BEST], beside
-    )
+    split = write_split(work, settings, node, draft, used, work.slots[SLOT_KIND + BEST], beside)
     draft.gains[split] = decrease
     if settings.max_leaves:
         copy_pending(draft.waiting[3 * split], node)
@@ -144,14 +141,13 @@ def grow_nodes(
     settings: Record,
     node: Record,
     source_arrays: Sources,
-    edge_arrays: Edges,
     draft_arrays: Draft,
     used: Record,
     room: Record,
 ) -> bool:
     """Grow until no node waits. Returns False if the draft needs more room; then call again."""
     work, sources = pointers(work_arrays), pointers(source_arrays)
-    edges, draft = pointers(edge_arrays), pointers(draft_arrays)
+    draft = pointers(draft_arrays)
     while used.stack or used.heap:
         if not has_room(used, room):
             return False
@@ -168,7 +164,7 @@ def grow_nodes(
         if settings.root_weight == 0:
             settings.root_weight = node.weight / node.weight_scale
         was_cut = may_split(work, settings, node) and _cut(
-            work, settings, node, sources, edges, draft, used
+            work, settings, node, sources, draft, used
         )
         used.constants = node.n_constant
         if not was_cut:

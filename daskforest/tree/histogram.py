@@ -203,8 +203,9 @@ def fill_histogram(
     n_rows, stride, capacity = node.stop - node.start, lane_stride(n_bins), settings.capacity
     size = node.n_lanes * stride
     copied = (size <= MOST_COPIED_CELLS) & (n_rows >= _ROWS_PER_COPIED_CELL * size)
+    zeros = splat(n_rows >> 62, SLOTS)  # a literal 0 would become a call of memset, which is slower
     for cell in range(0, size * (N_COPIES if copied else 1), SLOTS):
-        store(histogram, cell, splat(0, SLOTS))
+        store(histogram, cell, zeros)
     copies = load(pointer(_COPY_OF_ROW), 0, STEP) * (size * copied)
     buffer = local_buffer(np.int32, _CHUNK_CELLS)
     cells = retype(buffer, np.uint32)

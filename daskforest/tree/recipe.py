@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskforest.tree.draft import Edges
 from daskforest.tree.keys import Purpose, generator, tree_key
 from daskforest.tree.layout import LOGS, MAJORITY, MAX_CELLS, SETTINGS, SQUARES
 from daskforest.tree.pointers import Record
 from daskforest.tree.sampling import Bagging
+from daskforest.tree.thresholds import Edges
 
 SCORES = {
     "gini": SQUARES,

@@ -174,7 +174,9 @@ def permute(_typing: Any, vector: Any, order: Any) -> Any:
             shape = ir.FunctionType(args[0].type, [argument.type for argument in args])
             shuffle = cgutils.get_or_insert_function(builder.module, shape, "llvm.x86.avx2.permd")
             return builder.call(shuffle, args)
-        places = [builder.extract_element(args[1], cgutils.int32_t(i)) for i in range(order.n_lanes)]
+        places = [
+            builder.extract_element(args[1], cgutils.int32_t(i)) for i in range(order.n_lanes)
+        ]
         return _from_lanes(builder, [builder.extract_element(args[0], place) for place in places])
 
     return vector(vector, order), emit

@@ -7,7 +7,7 @@ import numpy as np
 
 from daskforest.tree.compiler import kernel
 from daskforest.tree.criteria import gain, is_worth_it, may_split
-from daskforest.tree.draft import Draft, Edges, write_child, write_leaf, write_split
+from daskforest.tree.draft import Draft, write_child, write_leaf, write_split
 from daskforest.tree.histogram import (
     bin_as_is,
     bin_evenly,
@@ -125,7 +125,6 @@ def draft_node(
     arrays: Work,
     settings: Record,
     node: Record,
-    edges: Edges,
     draft: Draft,
     used: Record,
     kind: int,
@@ -136,4 +135,4 @@ def draft_node(
     if kind < 0:
         write_leaf(work, settings, node, target, used)
     else:
-        write_split(work, settings, node, pointers(edges), target, used, kind, beside)
+        write_split(work, settings, node, target, used, kind, beside)

@@ -8,10 +8,10 @@ import sklearn.tree
 from daskforest import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestRegressor
 from daskforest.tree import building, workspace
 from daskforest.tree.building import Root, grow_subtree
-from daskforest.tree.draft import Edges
 from daskforest.tree.keys import RIGHT_CHILD, subkey
 from daskforest.tree.recipe import Recipe, Rows, Rules
 from daskforest.tree.sampling import Bagging
+from daskforest.tree.thresholds import Edges
 from tests.support import assert_same_forest, make_frame, make_numbers
 from tests.tree.reference import impurity, only_tree, walk
 
