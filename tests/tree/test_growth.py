@@ -7,7 +7,7 @@ import sklearn.tree
 
 from daskforest import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestRegressor
 from daskforest.tree import building, workspace
-from daskforest.tree.building import Root, grow_subtree
+from daskforest.tree.building import Root, finish, grow_subtree
 from daskforest.tree.keys import RIGHT_CHILD, subkey
 from daskforest.tree.recipe import Recipe, Rows, Rules
 from daskforest.tree.sampling import Bagging
@@ -97,11 +97,11 @@ def test_a_subtree_regrows_from_its_rows_and_its_key():
     bagging = Bagging("bootstrap", 0, (3000,), 3000)
     recipe = Recipe(Rules("squared_error", 2, 5), bagging, edges, np.zeros(5, np.int32), 3000, 0, 1)
     counts = bagging.counts(0, 0, 3000)
-    whole = grow_subtree(recipe, 0, rows, counts, Root(key=7)).tree
+    whole = finish(recipe, 0, grow_subtree(recipe, 0, rows, counts, Root(key=7)))
     _, _, _, left = next(walk(whole, codes.T * 1.0))
     right = rng.permutation(np.flatnonzero(~left))
     root = Root(subkey(7, RIGHT_CHILD), depth=1)
-    again = grow_subtree(recipe, 0, rows.take(right), counts[right], root).tree
+    again = finish(recipe, 0, grow_subtree(recipe, 0, rows.take(right), counts[right], root))
     tail = whole.splits[whole.splits["right"][0] :]
     assert len(tail) > 100
     assert again.splits[["threshold", "rule"]].tolist() == tail[["threshold", "rule"]].tolist()
