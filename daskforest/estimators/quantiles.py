@@ -6,26 +6,49 @@ from typing import Any
 
 import numpy as np
 
+from daskforest.cluster.scoring import RowFunction
 from daskforest.estimators.base import BaseForest
 from daskforest.forest.model import Forest
 from daskforest.forest.quantiles import N_COVERAGES, predict_interval, predict_quantiles
 
-INTERVAL_NAMES = ["lower", "upper"]
 _MOST_COVERAGE = 1 - 1 / (N_COVERAGES - 1)
 
-
-def quantile_names(levels: Any) -> list[str]:
-    return [f"quantile_{level:.12g}" for level in levels]
+Spread = tuple[RowFunction, list[str]]  # what computes some columns, and their names
 
 
-def _checked_levels(quantiles: Any) -> np.ndarray:
+def has_targets(forest: Forest) -> bool:
+    return bool(len(next(forest.trees()).row_targets))
+
+
+def _require_targets(forest: Forest) -> None:
+    if not has_targets(forest):
+        raise ValueError("The leaves hold no targets. Fit the model with quantiles=True.")
+
+
+def quantile_columns(forest: Forest, quantiles: Any) -> Spread:
+    _require_targets(forest)
     levels = np.atleast_1d(quantiles)
     is_list = levels.dtype.kind in "iuf" and levels.ndim == 1 and len(levels)
     if not (is_list and ((levels >= 0) & (levels <= 1)).all()):
         raise ValueError(f"quantiles must be numbers from 0 to 1, not {quantiles!r}.")
-    if len(set(quantile_names(levels))) < len(levels):
+    names = [f"quantile_{level:.12g}" for level in levels]
+    if len(set(names)) < len(names):
         raise ValueError(f"quantiles holds a level twice: {quantiles!r}.")
-    return levels.astype(np.float64)
+    return partial(predict_quantiles, levels=levels.astype(np.float64)), names
+
+
+def interval_columns(forest: Forest, coverage: Any) -> Spread:
+    _require_targets(forest)
+    if not (isinstance(coverage, Real) and 0 < float(coverage) <= _MOST_COVERAGE):
+        raise ValueError(
+            f"coverage must be above 0 and at most {_MOST_COVERAGE}, not {coverage!r}."
+        )
+    if forest.calibration is None:
+        raise ValueError(
+            "Intervals are calibrated on out-of-bag rows during fit, and this forest has none: it "
+            "was merged, or fitted with bootstrap=False. Ask for quantiles instead."
+        )
+    return partial(predict_interval, coverage=float(coverage)), ["lower", "upper"]
 
 
 class QuantileRegressor(BaseForest):
@@ -50,10 +73,8 @@ class QuantileRegressor(BaseForest):
         >>> model.fit([[0]] * 5, [1, 2, 3, 4, 50]).predict_quantiles([[0]], [0.5, 0.9])
         array([[ 3., 50.]])
         """
-        self._with_targets()
-        levels = _checked_levels(quantiles)
-        function = partial(predict_quantiles, levels=levels)
-        return self._map_rows(function, X, "quantiles", quantile_names(levels))
+        function, names = quantile_columns(self._fitted(), quantiles)
+        return self._map_rows(function, X, "quantiles", names)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Any:
         """Bounds that hold the targets of a share `coverage` of new rows.
@@ -71,20 +92,5 @@ class QuantileRegressor(BaseForest):
         array of shape (n_rows, 2)
             Lazy for Dask input; a Dask frame gives a frame of ``lower`` and ``upper``.
         """
-        if not (isinstance(coverage, Real) and 0 < float(coverage) <= _MOST_COVERAGE):
-            raise ValueError(
-                f"coverage must be above 0 and at most {_MOST_COVERAGE}, not {coverage!r}."
-            )
-        if self._with_targets().calibration is None:
-            raise ValueError(
-                "Intervals are calibrated on out-of-bag rows during fit, and this forest has none: "
-                "it was merged, or fitted with bootstrap=False. Use predict_quantiles instead."
-            )
-        function = partial(predict_interval, coverage=float(coverage))
-        return self._map_rows(function, X, "interval", INTERVAL_NAMES)
-
-    def _with_targets(self) -> Forest:
-        forest = self._fitted()
-        if not len(next(forest.trees()).row_targets):
-            raise ValueError("The leaves hold no targets. Fit the model with quantiles=True.")
-        return forest
+        function, names = interval_columns(self._fitted(), coverage)
+        return self._map_rows(function, X, "interval", names)

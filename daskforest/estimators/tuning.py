@@ -31,9 +31,11 @@ from daskforest.table.units import Numbering
 Model = TypeVar("Model", bound=RandomForest)
 
 _LEAF_SIZES, _FIRST_LEAF_SIZE = (1, 2, 4, 8, 16, 32, 64, 128), 4
-_TRIAL_SHARE, _FINAL_SHARE, _N_FINALISTS = 0.12, 0.4, 3  # the shares are of n_estimators
+# Shares of n_estimators, for a first trial and for a finalist. A regressor can afford more: its
+# default of every feature at each split is dearer than nearly any candidate.
+_CLASSIFIER_SHARES, _REGRESSOR_SHARES, _N_FINALISTS = (0.15, 0.5), (0.25, 1.0), 3
 _LEAST_TREES = 8  # a row counts only if two trees leave it out
-_CLOSE = 1.03  # times the best loss; a candidate beyond it is no finalist
+_CLOSE = 1.05  # times the best loss; a candidate beyond it is no finalist
 _MOST_ROWS = 100_000  # that judge a trial
 
 
@@ -60,6 +62,9 @@ class _Trials:
         fit.schema.check(self._judges.meta)
         first_rows = fit.numbering.first_rows if validation is None else first_rows_of(validation)
         self._sample = Sample(first_rows, _MOST_ROWS)
+        self.first_share, self.final_share = (
+            _CLASSIFIER_SHARES if fit.classes else _REGRESSOR_SHARES
+        )
         self.forests: dict[_Choice, Forest] = {}
         self.losses: dict[_Choice, float] = {}
         self.sizes: dict[_Choice, int] = {}
@@ -102,7 +107,7 @@ class _Trials:
 
 def _climb(trials: _Trials, ladders: dict[str, list[int]], best: _Choice) -> None:
     """Step along each ladder while the loss falls, until no step helps."""
-    loss, before = partial(trials.loss, share=_TRIAL_SHARE), None
+    loss, before = partial(trials.loss, share=trials.first_share), None
     loss(best)
     while best != before:
         before = best
@@ -138,14 +143,14 @@ def _search(
     best, *others = trials.ranking()[:_N_FINALISTS]
     close = [choice for choice in others if trials.losses[choice] <= _CLOSE * trials.losses[best]]
     for choice in [best, *close] if close else []:
-        trials.loss(choice, _FINAL_SHARE)
+        trials.loss(choice, trials.final_share)
     return trials.ranking()[0]
 
 
 def _check_candidates(model: RandomForest, name: str, values: Any) -> None:
     if values is None:
         return
-    if isinstance(values, str) or not np.iterable(values) or not len(values):
+    if isinstance(values, str) or not hasattr(values, "__len__") or not len(values):
         raise ValueError(f"{name} must be a list of candidates, not {values!r}.")
     for value in values:
         clone(model).set_params(**{name: value})._validate_params()

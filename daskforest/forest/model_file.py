@@ -15,13 +15,14 @@ from daskforest.forest.archive import (
 )
 from daskforest.forest.model import Forest, Training
 from daskforest.forest.packing import Shape
+from daskforest.forest.quantiles import N_COVERAGES
 from daskforest.forest.values import labels_from_json, labels_to_json
 from daskforest.table.fingerprint import Fingerprint
 from daskforest.table.schema import Schema
 from daskforest.tree.layout import MAX_CLASSES, MAX_ROWS
 from daskforest.tree.sampling import Bagging, Method
 
-_KIND = "daskforest model"
+MODEL_KIND = "daskforest model"
 _OUT_OF_BAG = "out-of-bag.safetensors"
 
 
@@ -55,6 +56,15 @@ def _training_from_json(data: dict[str, Any]) -> Training:
     return Training(bagging, data["n_rows"], fingerprint, str(data["rules"]))
 
 
+def _calibration(manifest: dict[str, Any]) -> np.ndarray | None:
+    if manifest["calibration"] is None:
+        return None
+    table = np.array(manifest["calibration"], np.float64)
+    if table.shape != (2, N_COVERAGES) or not (np.isfinite(table) & (table >= 0)).all():
+        raise ValueError("its calibration is not valid")
+    return table
+
+
 def write_model(location: Location, model: SavedModel) -> None:
     forest, extras = model.forest, {}
     contents = {
@@ -63,17 +73,18 @@ def write_model(location: Location, model: SavedModel) -> None:
         "classes": [labels_to_json(labels) for labels in forest.classes],
         "width": forest.width,
         "training": forest.training and training_to_json(forest.training),
+        "calibration": None if forest.calibration is None else forest.calibration.tolist(),
     }
     if model.out_of_bag is not None:
         means = np.ascontiguousarray(model.out_of_bag)
         extras[_OUT_OF_BAG] = safetensors.numpy.save({"means": means})
-    write_archive(location, _KIND, contents, forest.groups, extras)
+    write_archive(location, MODEL_KIND, contents, forest.groups, extras)
 
 
 def read_model(location: Location, room: int) -> SavedModel:
     """Trees that would take more than `room` bytes stay in the file."""
     with open_archive(absolute_url(location)) as archive:
-        manifest = archive.manifest(_KIND)
+        manifest = archive.manifest(MODEL_KIND)
         classes = tuple(map(labels_from_json, manifest["classes"]))
         width, sizes = manifest["width"], [len(labels) for labels in classes]
         if type(width) is not int or width < 1 or width != (sum(sizes) or width):
@@ -97,5 +108,5 @@ def read_model(location: Location, room: int) -> SavedModel:
                 out_of_bag = safetensors.numpy.load(data)["means"]
             except safetensors.SafetensorError as error:
                 raise ValueError(error) from error
-        forest = Forest(schema, classes, width, groups, training)
+        forest = Forest(schema, classes, width, groups, training, _calibration(manifest))
         return SavedModel(forest, manifest["estimator"], out_of_bag)

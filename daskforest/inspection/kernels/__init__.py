@@ -1,0 +1,1 @@
+"""The arithmetic of each question, on arrays. Nothing here knows of Dask."""
