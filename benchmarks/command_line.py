@@ -93,6 +93,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         model, table = folder / "model", folder / "all.parquet"
+        # Warm runs have bytecode, also where the environment neither holds nor writes any.
+        os.environ.update(PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=str(folder / "bytecode"))
         print("| Command | Seconds | Peak memory, MB |\n|---|---|---|")
         report("`--help`", *DASKFOREST, "--help")
         report(

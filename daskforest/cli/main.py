@@ -1,5 +1,6 @@
 """Runs a command, and turns a failure into one line and an exit status."""
 
+import gc
 import io
 import os
 import signal
@@ -7,6 +8,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
+from types import ModuleType
 
 from daskforest.cli.parser import build_parser
 
@@ -25,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
-            import_module(f"daskforest.cli.{arguments.command}").run(arguments)
+            _import_command(arguments.command).run(arguments)
     except KeyboardInterrupt:
         _complain("error", "Interrupted.")
         return _INTERRUPTED
@@ -41,6 +43,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         signal.signal(signal.SIGTERM, on_terminate)
     return 0
+
+
+def _import_command(name: str) -> ModuleType:
+    """Imports are most of a short run, and searching their objects for garbage adds a fifth."""
+    gc.disable()
+    try:
+        return import_module(f"daskforest.cli.{name}")
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _complain(kind: str, message: object) -> None:

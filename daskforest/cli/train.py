@@ -56,7 +56,7 @@ def run(arguments: Namespace) -> None:
                 arguments.validate,
                 _validation_options(arguments),
                 arguments.target,
-                None,
+                arguments.weight,
                 arguments.positive,
             )
     titles = {"out_of_bag": "Out of bag", "validation": "Validation"}
@@ -122,7 +122,8 @@ def _check_validation_data(
         source = Source(
             runner, arguments.validate, _validation_options(arguments), training.text_formats
         )
-        find_columns([*features, arguments.target], source.names, "--validate: the data")
+        weights = [arguments.weight] if arguments.weight else []
+        find_columns([*features, arguments.target, *weights], source.names, "--validate: the data")
         source.select([arguments.target])
 
 

@@ -139,6 +139,8 @@ def evaluate_out_of_bag(
     means = model.oob_decision_function_ if model.forest_.classes else model.oob_prediction_
     if means.ndim == 1:
         means = means.to_frame() if hasattr(means, "to_frame") else means[:, None]
+    if is_lazy(means) and not model.forest_.classes:
+        means = means.persist()  # A number for each row, which two passes need.
     with _runner(model, means) as runner:
         measure = partial(_measure_given, Partitions(runner, means, y, sample_weight), np.asarray)
         return _evaluate(model.forest_, measure, measure, positive)

@@ -31,8 +31,10 @@ def check_writable(location: str) -> None:
             raise _Probe
     except _Probe:
         return
-    except PermissionError as error:
-        raise PermissionError(f"Cannot write {location}: {error.strerror or error}") from error
+    except OSError as error:
+        if error.strerror is None:
+            raise
+        raise OSError(f"Cannot write {location}: {error.strerror}.") from error
 
 
 def exists(location: str) -> bool:
@@ -55,6 +57,10 @@ class Output(NamedTuple):
     def encode(self, table: pa.Table, with_header: bool = False) -> pa.Table | bytes:
         if not self.is_csv:
             return table
+        if nested := [field.name for field in table.schema if pa.types.is_nested(field.type)]:
+            raise ValueError(
+                f"Column {nested[0]!r} is nested, which CSV cannot hold. Write Parquet."
+            )
         if self.escape_formulas:
             names = _as_inert_text(pa.array(table.column_names)).to_pylist()
             table = pa.table(list(map(_as_inert_text, table.columns)), names)
