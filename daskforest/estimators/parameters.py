@@ -11,7 +11,7 @@ from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
 from daskforest.table.names import find_columns
 from daskforest.table.schema import Schema
-from daskforest.table.targets import Classes, positions_in
+from daskforest.table.targets import Classes
 from daskforest.tree.layout import MAX_ROWS
 from daskforest.tree.recipe import NO_LIMIT, Rules
 from daskforest.tree.sampling import MAX_DRAWS_PER_UNIT, N_FOLDS, Bagging, Method
@@ -198,7 +198,8 @@ def class_weights_of(
 
 def _factors(given: dict[Any, Any], labels: np.ndarray) -> np.ndarray:
     keys = np.fromiter(given, object, len(given))
-    places, factors = positions_in(labels.astype(object), keys), np.ones(len(labels))
+    known = {label: place for place, label in enumerate(labels)}
+    places, factors = np.array([known.get(key, -1) for key in keys], int), np.ones(len(labels))
     if (places < 0).any() and (places >= 0).sum() < len(labels):
         raise ValueError(
             f"class_weight names {keys[places < 0][0]!r}, but the classes are {labels.tolist()[:20]}."

@@ -51,7 +51,8 @@ def test_every_worker_grows_trees_and_the_model_outlives_the_cluster(expected, t
         model = clone(MODEL).fit(dd.from_pandas(FRAME, 1), LABELS)
     assert len(trees_by_worker(stream)) == 3
     (tmp_path / "job").write_bytes(pickle.dumps((model, FRAME, expected.predict_proba(FRAME))))
-    check = "m, X, p = __import__('pickle').load(open('job', 'rb')); assert (m.predict_proba(X) == p).all()"
+    check = "import pickle; m, X, p = pickle.load(open('job', 'rb'))\n"
+    check += "assert (m.predict_proba(X) == p).all()"
     subprocess.run([sys.executable, "-c", check], cwd=tmp_path, check=True)
 
 

@@ -2,6 +2,7 @@
 
 import pickle
 from collections import Counter
+from itertools import pairwise
 
 import cloudpickle
 import dask
@@ -28,7 +29,7 @@ def fit(*data, **more):
 
 def frame_of(frame, sizes):
     ends = np.cumsum([0, *sizes])
-    parts = [dask.delayed(frame.iloc[a:b]) for a, b in zip(ends, ends[1:], strict=False)]
+    parts = [dask.delayed(frame.iloc[a:b]) for a, b in pairwise(ends)]
     return dd.from_delayed(parts, meta=frame.iloc[:0])
 
 

@@ -1,0 +1,105 @@
+"""Fit and predict on unusual shapes and options, beside scikit-learn and scikit-learn-intelex.
+
+python benchmarks/shapes.py [--only NAME ...]
+"""
+
+import argparse
+
+import numpy as np
+import sklearn.ensemble
+import sklearnex.ensemble
+from workloads import noisy, print_header, print_row, split, timed
+
+import daskforest
+
+N_ROWS = 50_000
+RNG = np.random.default_rng(1)
+
+
+def changed(change, **parameters):
+    X, y = noisy(N_ROWS)
+    return split(
+        np.ascontiguousarray(change(X), np.float32), y, **{"n_estimators": 16} | parameters
+    )
+
+
+def with_options(**parameters):
+    return changed(lambda X: X, **parameters)
+
+
+def many_classes():
+    X, _ = noisy(N_ROWS)
+    return split(X, (X[:, :10] @ RNG.normal(size=(10, 100))).argmax(axis=1), n_estimators=16)
+
+
+def regression():
+    X, _ = noisy(N_ROWS // 2, 14)
+    return split(X, X[:, 0] * X[:, 1] + X[:, 2] + RNG.normal(size=len(X)), n_estimators=16)
+
+
+def sorted_rows():
+    workload = with_options()
+    order = np.lexsort((workload.X[:, 0], workload.y))
+    return workload._replace(X=workload.X[order], y=workload.y[order])
+
+
+def duplicates():
+    workload = with_options()
+    rows = RNG.integers(2000, size=len(workload.y))
+    return workload._replace(X=workload.X[rows], y=workload.y[rows])
+
+
+# Each gives a workload; then come any parameters that are ours alone.
+SHAPES = {
+    "500 rows": (lambda: split(*noisy(625), n_estimators=100), {}),
+    "2M × 5": (lambda: split(*noisy(2_500_000, 5), n_estimators=2, min_samples_leaf=20), {}),
+    "2,000 × 20,000": (lambda: split(*noisy(2500, 20_000), n_estimators=32), {}),
+    "100 classes": (many_classes, {}),
+    "mostly zeros": (lambda: changed(lambda X: X * (RNG.random(X.shape) < 0.05)), {}),
+    "half missing": (lambda: changed(lambda X: np.where(RNG.random(X.shape) < 0.5, np.nan, X)), {}),
+    "heavy tails": (lambda: changed(lambda X: np.sinh(8 * X)), {}),
+    "sorted rows": (sorted_rows, {}),
+    "duplicates": (duplicates, {}),
+    "many levels": (
+        lambda: changed(lambda X: np.hstack([X[:, :24], RNG.integers(5000, size=(len(X), 4))])),
+        {"categorical_features": [24, 25, 26, 27]},
+    ),
+    "2,000 shallow trees": (lambda: split(*noisy(5000), n_estimators=2000, max_depth=3), {}),
+    "a single tree": (lambda: with_options(n_estimators=1, max_features=None), {}),
+    "default regression": (regression, {}),
+    "weights": (lambda: with_options(class_weight={0: 1, 1: 2.5}), {}),
+    "entropy": (lambda: with_options(criterion="entropy"), {}),
+    "max_bins=None": (with_options, {"max_bins": None}),
+    "out of bag": (lambda: with_options(oob_score=True, n_estimators=32), {}),
+}
+
+
+def measure(workload, library, **more):
+    model = workload.forest(library, **more)
+    workload.forest(library, **more | {"n_estimators": 2}).fit(workload.X[:300], workload.y[:300])
+    fit = timed(model.fit, workload.X, workload.y, seconds=0.5)[1]
+    predicted, predict = timed(model.predict, workload.X_test, seconds=0.2)
+    return np.array([fit, predict, workload.error(predicted)])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=SHAPES, default=SHAPES)
+    names = parser.parse_args().only
+    ratios = ("Over scikit-learn", "Over intelex")
+    print_header("Shape", "Fit, s", *ratios, "Predict, ms", *ratios, "Error", "scikit-learn's")
+    for name in names:
+        make, own = SHAPES[name]
+        workload = make()
+        ours = measure(workload, daskforest, **own)
+        peers = np.array([measure(workload, m) for m in (sklearn.ensemble, sklearnex.ensemble)])
+        fits, predicts, _ = ([f"{ratio:.1f}×" for ratio in column] for column in (peers / ours).T)
+        times = f"{ours[0]:.3f}", *fits, f"{ours[1] * 1e3:.1f}", *predicts
+        print_row(name, *times, f"{ours[2]:.3f}", f"{peers[0, 2]:.3f}")
+
+
+if __name__ == "__main__":
+    import warnings
+
+    warnings.simplefilter("ignore")  # warming up on few trees leaves rows with no out-of-bag score
+    main()
