@@ -11,11 +11,12 @@ from daskforest.table.part import Part
 from daskforest.table.targets import Classes, encode_labels, real_targets
 from daskforest.table.units import Numbering
 from daskforest.tree.compiler import inline, kernel
-from daskforest.tree.pointers import bit_length, pointer, signed
+from daskforest.tree.pointers import advance, bit_length, local_buffer, pointer, signed
 from daskforest.tree.recipe import Rows
 from daskforest.tree.thresholds import Edges
 from daskforest.tree.workspace import frozen
 
+_RUN = 512
 _MAX_SHORT_CODE = 2**16 - 2
 
 
@@ -30,7 +31,8 @@ class SourceChangedError(ValueError):
 @inline
 def _bucket(value: float, lowest: float, scale: float, n_buckets: int) -> int:
     place = (value * 0.5 - lowest * 0.5) * scale  # halved, as the whole range may overflow
-    return signed(min(place if place > 0 else 0.0, n_buckets - 1.0))
+    place = place if place > 0 else 0.0
+    return np.int32(place if place < n_buckets - 1.0 else n_buckets - 1.0)  # type: ignore[return-value]
 
 
 @kernel
@@ -50,13 +52,20 @@ def _rank_values(
         for bucket in range(n_buckets):
             fullest = max(fullest, starts[bucket])
             starts[bucket], n_before = n_before, n_before + starts[bucket]
-    n_steps = bit_length(fullest)
-    for i in range(len(value_array)):
-        value = np.float64(values[i])
-        n_below = signed(starts[_bucket(value, lowest, scale, n_buckets)])
-        for step in range(n_steps - 1, -1, -1):
-            n_below += signed(edges[min(n_below + (1 << step), n_edges) - 1] < value) << step
-        codes[i] = (min(n_below, n_edges) + 1) * (value == value)
+    # Each step is taken for a run of values at once, so that their cache misses overlap.
+    n_below = local_buffer(np.int32, _RUN)
+    for first in range(0, len(value_array), _RUN):
+        run, n_values = advance(values, first), min(_RUN, len(value_array) - first)
+        for i in range(n_values):
+            n_below[i] = _bucket(np.float64(run[i]), lowest, scale, n_buckets)
+        for i in range(n_values):
+            n_below[i] = starts[n_below[i]]
+        for step in range(bit_length(fullest) - 1, -1, -1):
+            for i in range(n_values):
+                edge = edges[min(signed(n_below[i]) + (1 << step), n_edges) - 1]
+                n_below[i] += signed(edge < run[i]) << step
+        for i in range(n_values):
+            codes[first + i] = (min(signed(n_below[i]), n_edges) + 1) * (run[i] == run[i])
 
 
 def encode_numbers(values: np.ndarray, edges: np.ndarray, codes: np.ndarray) -> None:

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import ir
 from numba.core import event, lowering
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import register_pass
@@ -30,6 +31,14 @@ class _Lower(lowering.Lower):
         # Every instruction of this CPU is still used. But tuned for some CPUs, LLVM unrolls each loop
         # eightfold, and most of our loops run a few times: that only adds branches and compile time.
         set.add(self.function.attributes, '"tune-cpu"="generic"')
+
+    def post_lower(self) -> None:
+        # LLVM will not inline across tunings unless told to, not even Numba's `min`.
+        for block in self.function.blocks:
+            for call in block.instructions:
+                if isinstance(call, ir.CallInstr) and call.callee.name.startswith("_ZN5numba"):
+                    call.attributes.add("alwaysinline")
+        super().post_lower()
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)

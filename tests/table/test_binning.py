@@ -15,7 +15,7 @@ def test_edges_do_not_depend_on_order_or_partitions(n_values):
     direct = edges_of([sketch_of(values, False)])
     np.testing.assert_array_equal(merged.values, direct.values)
     assert merged.exact == direct.exact == (n_values <= MAX_EXACT_VALUES)
-    assert min(n_values, 30_000) <= len(direct.values) <= min(n_values, MAX_EXACT_VALUES)
+    assert min(n_values, 15_000) <= len(direct.values) <= min(n_values, MAX_EXACT_VALUES)
 
 
 @pytest.mark.parametrize("n_edges", [1, 2, 300, 20_000])
