@@ -71,11 +71,12 @@ def retype(_typing: Any, start: Any, dtype: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def local_buffer(_typing: Any, dtype: Any, size: Any) -> Any:
-    """A buffer on the stack. LLVM keeps it in registers when every index is a constant."""
+    """Uninitialised stack space. LLVM keeps it in registers when every index is a constant."""
 
     def emit(context: Any, builder: Any, _signature: Any, _args: Any) -> Any:
         element = context.get_data_type(dtype.instance_type)
-        space = cgutils.alloca_once(builder, ir.ArrayType(element, size.literal_value))
+        with builder.goto_entry_block():
+            space = builder.alloca(ir.ArrayType(element, size.literal_value))
         return builder.bitcast(space, element.as_pointer())
 
     return types.CPointer(dtype.instance_type)(dtype, size), emit

@@ -24,7 +24,7 @@ from daskforest.tree.recipe import Recipe, Rows
 from daskforest.tree.search import COMPARE_UP_TO, MIN_WINDOW
 
 # The sizes of the blocks that subtrees are copied to: a share of the last cache level, and of L2.
-_BLOCK_BYTES = (4 * 2**20, 256 * 2**10)
+_BLOCK_BYTES = (16 * 2**20, 512 * 2**10)
 # A copy reads every feature once. It pays if the levels below would read as many anyway.
 _LEVELS_BELOW_A_BLOCK = 10
 
