@@ -32,7 +32,7 @@ from distributed import Client, SchedulerPlugin
 import daskforest
 
 FILE_ROWS, N_FEATURES, GB = 500_000, 28, 10**9
-INTERPRETER = 0.3 * GB  # does not shrink with --fraction
+INTERPRETER = 0.33 * GB  # does not shrink with --fraction
 
 
 def make_rows(n_rows, seed):

@@ -1,5 +1,7 @@
 """Data and assertions that many tests use."""
 
+import time
+
 import numpy as np
 import pandas as pd
 
@@ -38,3 +40,12 @@ def make_frame(n_rows=600, seed=0):
 def forbid_computing(*args, **kwargs):
     """A Dask scheduler for proving that a call is lazy."""
     raise AssertionError("something was computed")
+
+
+def wait_until(condition):
+    """For what a cluster does a moment after it is told."""
+    for _ in range(3000):
+        if condition():
+            return
+        time.sleep(0.02)
+    raise AssertionError("it never happened")

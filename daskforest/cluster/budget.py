@@ -14,8 +14,8 @@ from daskforest.cluster.runner import Runner
 
 # Workers start to spill at 60 to 70% of their limit, and are killed at 95%.
 _USABLE_SHARE, _SPILL_SHARE, _FATAL_SHARE = 0.65, 0.7, 0.95
-_SUDDEN_SHARE = 0.2  # what tasks may take at once in a worker that is full enough to spill
-_INTERPRETER_BYTES = 300 * 10**6  # Python with Dask, pandas, Arrow and Numba loaded
+_SUDDEN_SHARE = 0.18  # what tasks may take at once in a worker that is full enough to spill
+_INTERPRETER_BYTES = 330 * 10**6  # Python with Dask, pandas, Arrow and Numba loaded
 _CLIENT_SHARE = 0.5
 
 

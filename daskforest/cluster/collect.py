@@ -1,5 +1,7 @@
 """Collecting trees as they finish: in the client's memory if they fit, and in any checkpoint."""
 
+import logging
+
 from dask.utils import format_bytes
 
 from daskforest.forest.archive import StoredGroup
@@ -32,6 +34,13 @@ class Collector:
 
     def groups(self) -> tuple[GroupSource, ...]:
         if self._grouper is None:
+            assert self._checkpoint is not None
+            logging.getLogger("daskforest").warning(
+                "The forest takes %s, so its trees stay in %s. Keep that folder, where the workers "
+                "can read it too, or save the model and load it.",
+                format_bytes(self._n_bytes),
+                self._checkpoint.url,
+            )
             return tuple(self._stored[number] for number in self._numbers)
         return tuple(self._grouper.close())
 

@@ -51,9 +51,10 @@ def _answer(
     expected: Fingerprint,
     version: str,
 ) -> dict[Address, Any]:
-    rows, answers = checked_rows(part, expected, version), {}
+    rows, answers, scratch = checked_rows(part, expected, version), {}, dict[str, np.ndarray]()
     for tree, is_prior, cuts, nodes in requests:
-        own = SliceOfTree(prior_only(recipe) if is_prior else recipe, tree, rows, first_row, cuts)
+        rules = prior_only(recipe) if is_prior else recipe
+        own = SliceOfTree(rules, tree, rows, first_row, cuts, scratch)
         answers.update({(tree, node): answer for node, answer in method(own, nodes).items()})
     return answers
 
@@ -152,7 +153,8 @@ class _Growth:
         calls = (
             (method, *self.recipe.refs, *shared.refs, *p, daskforest.__version__) for p in parts
         )
-        return spawn(name, _answer, calls, self.recipe, shared, table.tasks)
+        asking = spawn(name, _answer, calls, self.recipe, shared, table.tasks)
+        return self.runner.beside(asking, table.tasks)
 
     def _reduce(
         self,

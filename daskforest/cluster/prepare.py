@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from dask.utils import format_bytes
 
 import daskforest
@@ -24,7 +25,7 @@ from daskforest.tree.recipe import Rows, join_rows
 
 _LEAST_SLICE_ROWS = 1024
 _BYTES_PER_EXACT_VALUE = 16  # as an edge, for binning and for growing
-_READING_COPIES = 2  # of a partition: as read, and as converted or binned
+_ARRAY_COPIES, _FRAME_COPIES = 2, 3  # of a partition: as read, as converted, and as selected
 
 
 def _check_partitions(partitions: Partitions, n_rows: int, table_bytes: int) -> None:
@@ -32,8 +33,10 @@ def _check_partitions(partitions: Partitions, n_rows: int, table_bytes: int) -> 
     if partitions.runner.client is None:
         return
     meta = partitions.meta
-    dtypes = list(meta.dtypes) if hasattr(meta, "dtypes") else [meta.dtype] * meta.shape[1]
-    per_row = _READING_COPIES * sum(getattr(dtype, "itemsize", 8) for dtype in dtypes)
+    if isinstance(meta, np.ndarray):
+        per_row = _ARRAY_COPIES * meta.itemsize * meta.shape[1]
+    else:
+        per_row = _FRAME_COPIES * sum(getattr(dtype, "itemsize", 8) for dtype in meta.dtypes)
     room = budget_of(partitions.runner).room_to_survive(table_bytes)
     if n_rows * per_row > room:
         raise MemoryError(
@@ -95,6 +98,8 @@ def _bin_here(partitions: Partitions, binner: Binner) -> Binned:
 
 
 def _fingerprint(binned: Binned) -> Fingerprint:
+    # This runs once the source is read. Arrow would keep its buffers, hundreds of megabytes.
+    pa.default_memory_pool().release_unused()
     return binned.fingerprint
 
 

@@ -5,6 +5,7 @@ import time
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import cycle, islice
 from typing import Any
 
@@ -73,11 +74,12 @@ class Remote:
 
     def submit(self, tasks: Tasks, keys: list[Any], spread: bool = False) -> list[Future]:
         """Start the `keys` of a graph. `spread` is for `tasks.keys`: see `Runner.stream`."""
-        graph, threads = tasks.graph, self.threads()
+        homes, threads = tasks.homes, self.threads()
         # The scheduler queues a large set of tasks with few inputs, and feeds every worker from it,
         # new ones too. A small set would go only to the workers that hold its inputs.
         if spread and len(tasks.keys) <= 2 * sum(threads.values()):
-            graph = self._dealt(tasks, threads)
+            homes = homes | self._deal(tasks.keys, threads)
+        graph = _placed(tasks.graph, homes) if homes else tasks.graph
         with warnings.catch_warnings():
             # Large literals are deliberate: see `literals`.
             warnings.filterwarnings("ignore", "Sending large graph")
@@ -101,7 +103,7 @@ class Remote:
             n_more = ahead and max(ahead * sum(self.threads().values()) - len(running), 0)
             if keys := list(islice(waiting, n_more)):
                 graph = {key: tasks.graph[key] for key in keys} if ahead else tasks.graph
-                futures = self.submit(Tasks(tasks.keys, graph), keys, spread)
+                futures = self.submit(replace(tasks, graph=graph), keys, spread)
                 running.update(zip(keys, futures, strict=True))
                 finished.update(futures)
 
@@ -129,20 +131,15 @@ class Remote:
         values = self.client.gather(chosen) if chosen else []
         return {future.key: value for future, value in zip(chosen, values, strict=True)}
 
-    def _dealt(self, tasks: Tasks, threads: dict[str, int]) -> HighLevelGraph:
-        """Give each task a worker, the least busy first. Any other may take it, or inherit it."""
+    def _deal(self, keys: list[Any], threads: dict[str, int]) -> dict[Any, list[str]]:
+        """Give each task a worker, the least busy first."""
         busy = self.client.processing()
         turns = sorted(
             ((len(busy.get(worker, ())) + turn) / n_threads, worker)
             for worker, n_threads in threads.items()
             for turn in range(n_threads)
         )
-        inputs = dict(tasks.graph)
-        dealt = {key: inputs.pop(key) for key in tasks.keys if key in inputs}
-        homes = {key: [worker] for key, (_, worker) in zip(dealt, cycle(turns))}
-        placement = {"workers": homes.get, "allow_other_workers": True}
-        layers = {"inputs": inputs, "dealt": MaterializedLayer(dealt, annotations=placement)}
-        return HighLevelGraph(layers, {"inputs": set(), "dealt": {"inputs"}})
+        return {key: [worker] for key, (_, worker) in zip(keys, cycle(turns))}
 
     def _through_deaths(self, wait: Callable[[], Any]) -> Any:
         """Call `wait`, and have Dask try again any task that it blames for the loss of workers."""
@@ -162,6 +159,15 @@ class Remote:
                 if self._looks[death] == 1:
                     self.client.retry([Future(error.task, self.client)])
                 time.sleep(_REVIVAL_SECONDS)
+
+
+def _placed(graph: dict[Any, Any], homes: dict[Any, list[str]]) -> HighLevelGraph:
+    """The homes are wishes: an idle worker may take a task, and any other inherits it."""
+    free = dict(graph)
+    placed = {key: free.pop(key) for key in homes if key in free}
+    wishes = {"workers": homes.get, "allow_other_workers": True}
+    layers = {"free": free, "placed": MaterializedLayer(placed, annotations=wishes)}
+    return HighLevelGraph(layers, {"free": set(), "placed": {"free"}})
 
 
 def _settle(future: Future) -> None:

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from typing import Any, Self
 
 import dask
@@ -130,6 +131,15 @@ class Runner:
                 if future.key not in kept:
                     future.release()
         return Tasks(tasks.keys, {})
+
+    def beside(self, tasks: Tasks, kept: Tasks) -> Tasks:
+        """Run each task where its own kept input is. The scheduler would move many of the inputs."""
+        if self.client is None:
+            return tasks
+        wanted = set(kept.keys)
+        holders = self.client.who_has([f for f in self._kept[kept.keys[0]] if f.key in wanted])
+        homes = {key: list(holders[held]) for key, held in zip(tasks.keys, kept.keys, strict=True)}
+        return replace(tasks, homes=tasks.homes | homes)
 
     def drop(self, kept: Tasks) -> None:
         release(self._kept.pop(kept.keys[0], []))

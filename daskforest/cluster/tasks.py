@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from dask.delayed import Delayed
@@ -18,6 +18,7 @@ class Tasks:
 
     keys: list[Any]
     graph: dict[Any, Any]
+    homes: dict[Any, list[str]] = field(default_factory=dict)  # where some tasks should run
 
     @property
     def refs(self) -> list[TaskRef]:
@@ -64,7 +65,7 @@ def spawn(name: str, function: Callable[..., Any], calls: Iterable[tuple], *need
     for needed in needs:
         graph.update(needed.graph)
     graph.update({key: Task(key, function, *call) for key, call in zip(keys, calls, strict=True)})
-    return Tasks(keys, graph)
+    return Tasks(keys, graph, {key: at for needed in needs for key, at in needed.homes.items()})
 
 
 def _combine(combine: Callable[[list[Any]], Any], *results: Any) -> Any:

@@ -5,8 +5,10 @@ Only the client writes it, so workers need not share its storage.
 
 import hashlib
 import json
-import os
+import posixpath
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import fsspec
@@ -27,6 +29,9 @@ from daskforest.forest.model_file import shape_of, training_to_json
 from daskforest.tree.nodes import Tree
 
 _FIT, _TREE = "daskforest checkpoint", "daskforest checkpoint tree"
+_FIT_FILE = "fit.zip"
+_FINISHED = re.compile(r"(fit|tree-\d+)\.zip")
+_UNFINISHED = re.compile(_FINISHED.pattern + r"\.\w+\.partial")
 
 
 def _digest(data: Any) -> str:
@@ -38,11 +43,19 @@ class Checkpoint:
         self.url = absolute_url(folder).rstrip("/")
         self._filesystem, self._path = fsspec.url_to_fs(self.url)
         self._filesystem.invalidate_cache()
-        self._filesystem.makedirs(self._path, exist_ok=True)
-        self._identity: dict[str, Any] = {}
-        if self._filesystem.exists(f"{self._path}/fit.zip"):
-            with open_archive(f"{self.url}/fit.zip") as archive:
-                self._identity = dict(archive.manifest(_FIT)["identity"])
+        exists = self._filesystem.exists(self._path)
+        if exists and not self._filesystem.isdir(self._path):
+            raise NotADirectoryError(f"A checkpoint is a folder, but {self.url} is a file.")
+        listed = self._filesystem.ls(self._path, detail=False) if exists else []
+        self._names = set(map(posixpath.basename, listed))
+        self._identity = self._read_identity()
+
+    def _read_identity(self) -> dict[str, Any]:
+        """Every file says whose it is, so any one that is whole will do."""
+        for name in sorted(filter(_FINISHED.fullmatch, self._names)):
+            with suppress(ModelFileError), open_archive(f"{self.url}/{name}") as archive:
+                return dict(archive.manifest(_FIT if name == _FIT_FILE else _TREE)["identity"])
+        return {}
 
     @property
     def seed(self) -> int | None:
@@ -60,21 +73,23 @@ class Checkpoint:
             "parameters": _digest([training["rules"], training["bagging"] | {"seed": 0}]),
             "daskforest version": daskforest.__version__,
         }
-        if not self._identity:
-            write_archive(f"{self.url}/fit.zip", _FIT, {"identity": identity}, ())
-        elif differing := [name for name in identity if identity[name] != self._identity.get(name)]:
+        differing = [name for name in identity if identity[name] != self._identity.get(name)]
+        if self._identity and differing:
             raise ValueError(
-                f"The checkpoint in {self.url} is from a fit with other {differing[0]}. Use another "
-                "folder, or delete this one to start again."
+                f"The checkpoint in {self.url} is from a fit that differs in its {differing[0]}. "
+                "Use another folder, or delete this one to start again."
             )
         self._identity, self._shape = identity, shape_of(outline)
+        self._filesystem.makedirs(self._path, exist_ok=True)
+        write_archive(f"{self.url}/{_FIT_FILE}", _FIT, {"identity": identity}, ())
+        for name in filter(_UNFINISHED.fullmatch, self._names):  # left by a client that was killed
+            self._filesystem.rm_file(f"{self._path}/{name}")
 
     def finished(self, numbers: range) -> Iterator[tuple[int, Tree, StoredGroup]]:
         """The trees that are there and whole. A torn file is passed over, and so is grown again."""
-        present = {os.path.basename(name) for name in self._filesystem.ls(self._path, detail=False)}
         for number in numbers:
             url = self._url_of(number)
-            if os.path.basename(url) not in present:
+            if posixpath.basename(url) not in self._names:
                 continue
             try:
                 with open_archive(url) as archive:

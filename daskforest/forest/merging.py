@@ -27,6 +27,8 @@ from daskforest.tree.nodes import (
     Tree,
 )
 
+_MOST_SPLITS_BY_CHANCE = 15
+
 
 def _merge_columns(columns: Sequence[Column]) -> Column:
     # No tree splits a column that was empty, or had no level worth keeping.
@@ -133,22 +135,36 @@ class _Renumbering:
         return splits, np.concatenate(chunks)
 
 
-def _signature(tree: Tree) -> bytes:
-    digest = hashlib.sha256()
-    for array in tree.splits, tree.leaf_rows, tree.leaf_weights, tree.values:
-        digest.update(np.ascontiguousarray(array).view(np.uint8))
-    return digest.digest()
+def _signatures(forest: Forest) -> dict[bytes, int]:
+    """A digest of each tree that merging does not change, with its number of splits."""
+    has_levels = np.array([bool(column.levels) for column in forest.schema.columns])
+    labels = np.array([str(label) for classes in forest.classes for label in classes])
+    found = {}
+    for tree in forest.trees():
+        splits, slots, values = tree.splits, tree.leaf_slots, tree.values
+        by_level = has_levels[forest.schema.feature_columns[splits["rule"] >> FEATURE_SHIFT]]
+        digest = hashlib.sha256()
+        for array in splits["left"], splits["threshold"][~by_level], tree.leaf_weights:
+            digest.update(array.tobytes())
+        digest.update(values[values != 0].tobytes())
+        if len(labels):
+            pure = labels[np.unique(~slots[slots < 0])]
+            digest.update(repr([pure.tolist(), labels[values.any(axis=0)].tolist()]).encode())
+        if len(splits):
+            found[digest.digest()] = len(splits)
+    return found
 
 
 def refuse_duplicates(forests: Sequence[Forest]) -> None:
-    """Small trees can be equal by chance, so forests are duplicates only where that cannot be."""
-    seen: list[tuple[object, set[bytes]]] = []
+    """Small trees can be equal by chance, so they count only if all of a forest's are repeated."""
+    seen: list[tuple[object, dict[bytes, int]]] = []
     for forest in forests:
-        origin = forest.origin
-        trees = {_signature(tree) for tree in forest.trees() if len(tree.splits)}
+        origin, trees = forest.origin, _signatures(forest)
         for earlier, others in seen:
-            contained = bool(trees and others) and (trees <= others or others <= trees)
-            if contained or (forest.training is not None and origin == earlier):
+            shared = [trees[signature] for signature in trees.keys() & others.keys()]
+            contained = 0 < len(shared) == min(len(trees), len(others))
+            same_fit = forest.training is not None and origin == earlier
+            if contained or same_fit or max(shared, default=0) > _MOST_SPLITS_BY_CHANCE:
                 raise ValueError(
                     "Cannot merge: the forests hold duplicate trees, which would count twice. Fit "
                     "each on other rows or with another random_state."

@@ -73,15 +73,30 @@ def join_sums(parts: Sequence[Sums]) -> Sums:
 
 
 class SliceOfTree:
-    """One tree's draws from one slice of the rows."""
+    """One tree's draws from one slice of the rows.
+
+    Trees that take turns should share `scratch`: on a worker, fresh pages cost as much as the sums.
+    """
 
     def __init__(
-        self, recipe: Recipe, tree: int, rows: Rows, first_row: int, cuts: dict[int, Cut]
+        self,
+        recipe: Recipe,
+        tree: int,
+        rows: Rows,
+        first_row: int,
+        cuts: dict[int, Cut],
+        scratch: dict[str, np.ndarray],
     ) -> None:
         self.recipe, self.rows, self.cuts = recipe, rows, cuts
         self.codes = frozen(rows.codes)
         counts = bag_counts(recipe, tree, rows, first_row)
-        self.work, self.settings, self.n_drawn = make_work(recipe, tree, rows, counts)
+        work, self.settings, self.n_drawn = make_work(recipe, tree, rows, counts)
+        for name in "rows", "labels", "amounts", "codes":
+            fresh = getattr(work, name)
+            if len(scratch.get(name, ())) < fresh.size:
+                scratch[name] = np.empty(fresh.size * 9 // 8, fresh.dtype)  # bags vary in size
+            work = work._replace(**{name: scratch[name][: fresh.size].reshape(fresh.shape)})
+        self.work = work
         self.node = np.zeros(1, NODE)[0]
 
     def measure(self, features: dict[int, np.ndarray]) -> dict[int, Extent]:
@@ -105,21 +120,27 @@ class SliceOfTree:
     def sum(self, nodes: dict[int, tuple[np.ndarray, Extent]]) -> dict[int, Sums]:
         """The sums of each node that has rows here, given its features and its whole extent."""
         return {
-            number: self._sum_node(n_rows, *nodes[number])
+            number: self._sum_node(*nodes[number])
             for number, n_rows, _ in self._visit(nodes)
             if n_rows
         }
 
     def extract(self, numbers: Iterable[int]) -> dict[int, tuple[Rows, np.ndarray]]:
         """The rows of each node, and how often each was drawn."""
-        samples = {}
-        for number, _, _ in self._visit(numbers):
+        samples, copies = {}, []
+        others = self.rows._replace(codes=self.codes[:0], units=None)
+        for number, n_rows, _ in self._visit(numbers):
             entries = self.work.entries[self.node["start"] : self.node["stop"]]
-            rows = self.rows._replace(units=None).take(entries & ROW_MASK)
-            samples[number] = rows, (entries >> COUNT_SHIFT).astype(np.uint16)
+            drawn, codes = entries & ROW_MASK, np.empty((len(self.codes), n_rows), self.codes.dtype)
+            counts = (entries >> COUNT_SHIFT).astype(np.uint16)
+            samples[number] = others.take(drawn)._replace(codes=codes), counts
+            copies.append((drawn, codes))
+        for feature, column in enumerate(self.codes):  # read from memory once, for all the nodes
+            for drawn, codes in copies:
+                column.take(drawn, out=codes[feature], mode="clip")
         return samples
 
-    def _sum_node(self, n_rows: int, features: np.ndarray, extent: Extent) -> Sums:
+    def _sum_node(self, features: np.ndarray, extent: Extent) -> Sums:
         work, settings, node, recipe = self.work, self.settings, self.node, self.recipe
         slices.measure_slice(work, settings, node)
         node["n_rows"], node["max_weight"] = extent.n_rows, extent.max_weight
