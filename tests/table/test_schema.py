@@ -133,7 +133,7 @@ def test_a_column_with_nothing_in_it_suits_any_schema(kind):
 @pytest.mark.parametrize(
     ("trained", "given", "message"),
     [
-        ("number", frame(["1"]), "holds text, but in training it held numbers"),
+        ("number", frame(["1"], "string"), "holds text, but in training it held numbers"),
         ("text", frame([7]), "holds numbers, but in training it held text"),
         ("date", frame(MOMENTS), "holds dates with a time zone"),
         ("zoned date", frame(DAYS), "holds dates without a time zone"),
