@@ -1,6 +1,6 @@
 """Explanations, intervals and tuning beside their peers. Prints Markdown.
 
-    python benchmarks/inspection.py DATA_FOLDER [--only NAME]
+    python -m benchmarks.inspection DATA_FOLDER [--only NAME]
 
 Needs the `plot` extra, and the packages shap, quantile-forest and ydf. Comparisons of speed are in
 CPU seconds on one thread, after a warm-up that leaves compilation out.
@@ -194,7 +194,8 @@ def peer_losses(data):
 def tuning(folder):
     yield "Data", "scikit-learn", "YDF", "Default", "Tuned", "Features, leaf", "Time ÷ default fit"
     for name in ("adult", "census_kdd", "covertype", "flights", "california", "ames"):
-        data = read(folder, name, 30_000, 30_000)
+        # YDF takes minutes over the thousands of levels in flights.
+        data = read(folder, name, 6_000 if name == "flights" else 30_000, 30_000)
         daskforest.tune(data.forest(n_estimators=4), data.X[:500], data.y[:500])
         default, fitting = timed(data.forest().fit, data.X, data.y)
         tuned, searching = timed(daskforest.tune, data.forest(), data.X, data.y)

@@ -88,7 +88,9 @@ class Dependence(Result):
 
     def _lay_out(self, index: int, axis: Any) -> np.ndarray:
         values = self.grid_values[index]
-        axis.set_label_text(label(self.features[index], 48))
+        name = str(self.features[index])
+        name = name.replace(" since 1970)", ")") if values.dtype.kind == "M" else name
+        axis.set_label_text(label(name, 48))
         if self._nominal[index]:
             places, step = np.arange(len(values)), -(-len(values) // _MOST_TICKS)
             axis.set_ticks(places[::step], [label(value, 18) for value in values[::step]])
@@ -108,6 +110,8 @@ class Dependence(Result):
             places, self.average[drawn].T, "o" if self._nominal[0] else "-", linewidth=2
         )
         ax.grid(alpha=0.25)
+        if self._nominal[0]:
+            ax.set_xlim(-0.5, len(places) - 0.5)
         if len(drawn) > 1:
             title = f"{len(drawn)} of {len(shown)}" if len(drawn) < len(shown) else None
             legend(ax, lines, [self.outputs[index] for index in drawn], title)
@@ -118,8 +122,10 @@ class Dependence(Result):
         if not all(self._nominal):
             step = -(-len(table) // 25)
         table = table.iloc[::step]
-        if table.index.dtype.kind == "f":
-            table.index = table.index.map("{:.6g}".format)
+        points = table.index.to_frame().map(
+            lambda v: f"{v:.6g}" if isinstance(v, float) else str(v)
+        )
+        table.index = pd.Index(map(", ".join, points.to_numpy()), name=names)
         return title + f" ({len(table)} of {self.average[0].size:,} points)" * (step > 1), table
 
 

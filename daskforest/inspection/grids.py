@@ -9,6 +9,7 @@ import pandas as pd
 
 from daskforest.cluster.sampling import Sample
 from daskforest.inspection.asking import column_labels, column_position
+from daskforest.inspection.calendar import WEEKDAYS, as_dates
 from daskforest.table.columns import Column
 from daskforest.table.dates import calendar_parts
 from daskforest.table.part import Part, take_rows
@@ -35,7 +36,7 @@ class Varied(NamedTuple):
 
     @property
     def is_nominal(self) -> bool:
-        return self.kind in ("category", "ordered", "boolean")
+        return self.kind in ("category", "ordered", "boolean") or self.part == "weekday"
 
 
 def find_varied(schema: Schema, key: Any) -> Varied:
@@ -85,6 +86,12 @@ def grid_of(
     if varied.kind == "date":
         dates = np.round(points * 1e6).astype(np.int64).view("M8[us]")
         return dates, np.stack(calendar_parts(dates, None, varied.column.parts))
+    if varied.part == "weekday":
+        points = np.unique(points.round())
+        return WEEKDAYS[points.astype(int)], points[None]
+    if (moments := as_dates(varied.part, points)) is not None:
+        moments, places = np.unique(moments, return_index=True)
+        return moments.astype("M8[s]"), np.floor(points[places])[None]
     return points.astype(bool) if varied.kind == "boolean" else points, points[None]
 
 

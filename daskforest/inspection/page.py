@@ -18,8 +18,9 @@ h2 { margin-top: 2.2rem; border-bottom: 1px solid #ddd }
 p { max-width: 48rem }
 table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums }
 th, td { padding: .15rem .6rem; text-align: right; border-bottom: 1px solid #eee; max-width: 28rem }
-tbody th { text-align: left; font-weight: 500 }
-img { max-width: 100% }
+th:first-child { text-align: left }
+tbody th { font-weight: 500 }
+img { max-width: 100%; margin-top: 1rem }
 pre { font-size: 14px; overflow-x: auto }
 summary { cursor: pointer; color: #3b76af }
 .row { display: flex; flex-wrap: wrap; gap: .5rem 1.5rem; align-items: flex-start }

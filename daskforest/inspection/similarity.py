@@ -63,16 +63,18 @@ class Proximity(Result):
 
     @cached_property
     def embedding(self) -> pd.DataFrame:
-        """Classical scaling of the proximities between all the sampled rows."""
+        """Classical scaling of the square roots of the proximities between the sampled rows."""
         n_trees, n_rows = self._mapped_leaves.shape
         shared = np.zeros((n_rows, n_rows))
         for leaves in self._mapped_leaves:
             shared += leaves == leaves[:, None]
+        # Without the root, each axis would go to one pair of near-copies.
+        shared = np.sqrt(shared / n_trees)
         shared -= shared.mean(axis=0)
         shared -= shared.mean(axis=1, keepdims=True)
         sizes, axes = scipy.linalg.eigh(shared, subset_by_index=(max(n_rows - 2, 0), n_rows - 1))
         places = np.zeros((n_rows, 2))
-        places[:, : len(sizes)] = (axes * np.sqrt(np.maximum(sizes, 0) / n_trees))[:, ::-1]
+        places[:, : len(sizes)] = (axes * np.sqrt(np.maximum(sizes, 0)))[:, ::-1]
         return pd.DataFrame(places, self.index[self._mapped.index], ["x", "y"])
 
     def to_frame(self) -> pd.DataFrame:

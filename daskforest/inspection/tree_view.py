@@ -9,6 +9,7 @@ import numpy as np
 from daskforest.forest.model import Forest
 from daskforest.forest.structure import Structure
 from daskforest.inspection import asking
+from daskforest.inspection.calendar import WEEKDAYS, as_dates
 from daskforest.inspection.display import printable
 from daskforest.inspection.drawing import GREY, axes_or_new, label, matplotlib, shortened
 from daskforest.tree.compiler import kernel
@@ -19,8 +20,6 @@ from daskforest.tree.workspace import frozen
 
 _MOST_LEVELS = 3  # named in a rule
 _MOST_BOXES = 255
-_WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
-_EPOCHS = {"months since 1970": "M", "days since 1970": "D", "seconds since 1970": "s"}
 
 
 class _Node(NamedTuple):
@@ -60,15 +59,10 @@ def _number(value: float) -> str:
 
 
 def _date_rules(part: str, threshold: float) -> list[str] | None:
-    last = int(np.floor(threshold))
     if part == "weekday":
-        return [", ".join(days) for days in (_WEEKDAYS[: last + 1], _WEEKDAYS[last + 1 :])]
-    if part == "weeks since 1970":
-        part, last = "days since 1970", 7 * last + 3  # that week's Sunday
-    if part not in _EPOCHS:
-        return None
-    moment = np.datetime64(last, _EPOCHS[part])  # type: ignore[call-overload]
-    return [f"up to {moment}", f"after {moment}"]
+        return [", ".join(days) for days in np.split(WEEKDAYS, [int(threshold) + 1])]
+    last = as_dates(part, np.array([threshold]))
+    return None if last is None else [f"up to {last[0]}", f"after {last[0]}"]
 
 
 def _describe_split(
@@ -178,7 +172,7 @@ def tree_size(model: Any, tree: int, max_depth: int) -> tuple[float, float]:
         raise ValueError(
             f"{len(nodes):,} nodes are too many to draw. Lower max_depth, or use tree_text."
         )
-    return 3.3 * max(node.depth for node in nodes) + 1.8, 0.33 * len(nodes) + 0.5
+    return 3.3 * max(node.depth for node in nodes) + 1.8, 0.37 * len(nodes) + 0.5
 
 
 def plot_tree(model: Any, tree: int = 0, max_depth: int = 3, ax: Any = None) -> Any:

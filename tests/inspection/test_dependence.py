@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import sklearn.inspection
+from packaging.version import Version
 
 from daskforest import RandomForestClassifier, RandomForestRegressor
 from daskforest.inspection import partial_dependence
@@ -34,6 +35,8 @@ def test_equals_the_brute_method(task, features):
     options = {"grid_resolution": 6 if len(features) > 1 else 20, "kind": "both"}
     options["sample_weight"] = np.arange(200) % 4
     found = partial_dependence(fitted, numbers, features, **options)
+    if Version(sklearn.__version__) < Version("1.10"):  # it had another definition of percentiles
+        options["custom_values"] = dict(zip(features, found["grid_values"], strict=True))
     expected = sklearn.inspection.partial_dependence(
         fitted, numbers, features, method="brute", **options
     )
@@ -59,6 +62,10 @@ def test_a_date_varies_whole_or_by_one_part():
     )
     by_weekday = partial_dependence(fitted, frame, "day (weekday)")
     np.testing.assert_allclose(by_weekday.average, [[0, 0, 0, 0, 0, 10, 10]])
+    assert by_weekday.grid_values[0][-1] == "Sun"
+    assert partial_dependence(fitted, frame, "day (weeks since 1970)").to_frame().index[
+        0
+    ] == pd.Timestamp("2024-01-07")
     whole = partial_dependence(fitted, frame, "day", grid_resolution=20).to_frame().prediction
     np.testing.assert_allclose(whole, 10 * (whole.index.day_of_week > 4))
 

@@ -188,8 +188,11 @@ def shapley_values(forest: Forest, matrix: np.ndarray) -> np.ndarray:
         path = _Path(np.zeros(n_levels, np.int64), np.empty(lanes), np.ones(lanes), products, sums)
         # A shift of every leaf changes no credit, and keeps the digits of targets far from zero.
         values = (leaf_values(tree) - _expected(tree))[:, :width]
-        arrays: tuple = tree.splits.view(np.int32), tree.level_sets.view(np.int64), values
-        shared: tuple = nodes, path, *map(frozen, arrays), rule
+        splits, level_sets = (
+            frozen(tree.splits.view(np.int32)),
+            frozen(tree.level_sets.view(np.int64)),
+        )
+        shared = nodes, path, splits, level_sets, frozen(values), rule
         for rows, credit in zip(batches, credits, strict=True):
             _add_tree(*shared, rows, credit)
     found = credits.transpose(0, 3, 1, 2).reshape(len(padded), n_columns, width)[:n_rows]
