@@ -5,14 +5,34 @@ wins against honest features. There the tree uses its own shuffled order instead
 """
 
 from daskforest.tree.compiler import inline, routine
-from daskforest.tree.histogram import bin_as_is, fill_histogram, lane_stride
-from daskforest.tree.layout import MAX_CELLS, ROW_MASK, SLOT_BUFFER, SLOTS, Work
+from daskforest.tree.histogram import (
+    bin_as_is,
+    fill_histogram,
+    gather_codes,
+    lane_stride,
+    slot_codes,
+)
+from daskforest.tree.layout import (
+    MAX_CELLS,
+    ROW_MASK,
+    SLOT_BINNED,
+    SLOT_BUFFER,
+    SLOT_FEATURE,
+    SLOT_HIGH,
+    SLOT_KIND,
+    SLOT_LOW,
+    SLOTS,
+    Work,
+)
+from daskforest.tree.nodes import LEVEL_SET, RANKED
 from daskforest.tree.pointers import Pointer, Record, advance, signed
 from daskforest.tree.ranking import sort_words
 from daskforest.tree.totals import weight_mask
 
 MIN_ROWS_PER_LEVEL = 50
 CELLS_PER_ROW = 2  # summing by level is tried only where it costs about as much as the rows do
+UNORDERED = -1  # as a slot's kind: a category whose order is still to be chosen
+BINS_ORDERED = -1  # as its binned row: the histogram is in order, but the codes are not yet
 _MEAN_BITS = 30
 
 
@@ -20,12 +40,6 @@ _MEAN_BITS = 30
 def may_order_by_target(node: Record, n_levels: int) -> bool:
     enough_for_two = node.n_rows >= 2 * MIN_ROWS_PER_LEVEL
     return enough_for_two & (n_levels * node.n_lanes <= min(CELLS_PER_ROW * node.n_rows, MAX_CELLS))
-
-
-@inline
-def sum_by_level(work: Work, settings: Record, node: Record, slot: int, n_levels: int) -> None:
-    bin_as_is(work, slot, work.slots[SLOT_BUFFER + slot])
-    fill_histogram(work, settings, node, work.level_sums, n_levels, slot, 1)
 
 
 @inline
@@ -77,3 +91,58 @@ def order_by_target(work: Work, settings: Record, node: Record, slot: int, n_lev
     for i in range(n_present):
         ranks[ordered[i] & ROW_MASK] = i + 1
     return True
+
+
+@inline
+def _slot_order(work: Work, settings: Record, slot: int) -> Pointer:
+    if work.slots[SLOT_KIND + slot] == LEVEL_SET:
+        return slot_ranks(work, settings, slot)
+    return advance(work.level_shuffles, work.level_offsets[work.slots[SLOT_FEATURE + slot]])
+
+
+@routine
+def apply_order(work: Work, settings: Record, node: Record, slot: int) -> None:
+    """Replace the slot's codes by their places in its order."""
+    codes = slot_codes(work, settings, slot)
+    gather_codes(work, _slot_order(work, settings, slot), codes, node.n_rows, codes, slot)
+
+
+@routine
+def order_codes(work: Work, settings: Record, node: Record, slot: int) -> None:
+    """Choose the slot's order and apply it to each row, after which it is binned like a number."""
+    n_levels, kind = work.n_levels[work.slots[SLOT_FEATURE + slot]], RANKED
+    if may_order_by_target(node, n_levels):
+        bin_as_is(work, slot, work.slots[SLOT_BUFFER + slot])
+        fill_histogram(work, settings, node, work.level_sums, n_levels, slot, 1)
+        kind = LEVEL_SET if order_by_target(work, settings, node, slot, n_levels) else RANKED
+    work.slots[SLOT_KIND + slot] = kind
+    apply_order(work, settings, node, slot)
+
+
+@routine
+def order_bins(work: Work, settings: Record, node: Record, slot: int, n_bins: int) -> None:
+    """The same result without a pass over the rows, from a histogram with a bin for each level."""
+    slots, cells = advance(work.slots, slot), advance(work.histogram, slot)
+    n_levels = work.n_levels[slots[SLOT_FEATURE]]
+    stride, level_stride = lane_stride(n_bins), lane_stride(n_levels)
+    for index in range(node.n_lanes):
+        for cell in range(0, level_stride, SLOTS):
+            work.level_sums[index * level_stride + cell] = cells[index * stride + cell]
+            cells[index * stride + cell] *= cell == 0
+    by_target = may_order_by_target(node, n_levels)
+    by_target = by_target and order_by_target(work, settings, node, slot, n_levels)
+    slots[SLOT_KIND] = LEVEL_SET if by_target else RANKED
+    order, low, high = _slot_order(work, settings, slot), n_levels, 0
+    for code in range(slots[SLOT_LOW], slots[SLOT_HIGH] + 1):
+        present = 0
+        for index in range(node.n_lanes):
+            present |= work.level_sums[index * level_stride + code * SLOTS]
+        low, high = (
+            min(low, order[code] if present else low),
+            max(high, order[code] * (present != 0)),
+        )
+    for index in range(node.n_lanes):
+        for code in range(slots[SLOT_LOW], slots[SLOT_HIGH] + 1):
+            cell = index * stride + max(signed(order[code]) - low + 1, 0) * SLOTS
+            cells[cell] += work.level_sums[index * level_stride + code * SLOTS]
+    slots[SLOT_LOW], slots[SLOT_HIGH], slots[SLOT_BINNED] = low, high, BINS_ORDERED

@@ -16,6 +16,7 @@ from daskforest.tree.layout import (
     BEST,
     MAX_CELLS,
     N_BUFFERS,
+    SLOT_BINNED,
     SLOT_BUFFER,
     SLOT_FEATURE,
     SLOT_HIGH,
@@ -25,8 +26,8 @@ from daskforest.tree.layout import (
     SLOTS,
     Work,
 )
-from daskforest.tree.levels import may_order_by_target, order_by_target, slot_ranks, sum_by_level
-from daskforest.tree.nodes import LEVEL_SET, NUMBER, RANKED
+from daskforest.tree.levels import BINS_ORDERED, UNORDERED, apply_order, order_bins, order_codes
+from daskforest.tree.nodes import NUMBER
 from daskforest.tree.pointers import Pointer, Record, advance
 from daskforest.tree.ranking import last_code_of_rank, rank_by_comparing, rank_by_sorting
 from daskforest.tree.scan import scan_histogram
@@ -68,30 +69,29 @@ def mark_constant(work: Work, node: Record, feature: int) -> None:
     node.n_constant += 1
 
 
-@routine
-def _order_levels(work: Work, settings: Record, node: Record, feature: int, slot: int) -> int:
-    """Replace a category's codes by their places in an order. Returns the kind of split."""
-    codes, n_levels = slot_codes(work, settings, slot), work.n_levels[feature]
-    order, kind = advance(work.level_shuffles, work.level_offsets[feature]), RANKED
-    if may_order_by_target(node, n_levels):
-        sum_by_level(work, settings, node, slot, n_levels)
-        if order_by_target(work, settings, node, slot, n_levels):
-            order, kind = slot_ranks(work, settings, slot), LEVEL_SET
-    gather_codes(work, order, codes, node.n_rows, codes, slot)
-    return kind
+@inline
+def _compares(settings: Record, node: Record) -> bool:
+    """Whether the node is small enough to rank its rows by comparing them all."""
+    return node.n_rows <= min(
+        COMPARE_UP_TO, settings.max_bins if settings.max_bins else COMPARE_UP_TO
+    )
 
 
 @inline
 def _read_feature(
     work: Work, settings: Record, node: Record, column: Pointer, feature: int, slot: int
 ) -> bool:
-    """Put a feature's ordered codes in a slot, unless it is constant in the node."""
+    """Put a feature's codes in a slot, unless it is constant in the node."""
     if not gather_codes(
         work, column, work.rows, node.n_rows, slot_codes(work, settings, slot), slot
     ):
         return False
-    kind = _order_levels(work, settings, node, feature, slot) if work.n_levels[feature] else NUMBER
-    work.slots[SLOT_FEATURE + slot], work.slots[SLOT_KIND + slot] = feature, kind
+    work.slots[SLOT_FEATURE + slot], work.slots[SLOT_KIND + slot] = feature, NUMBER
+    n_levels = work.n_levels[feature]
+    if n_levels:
+        work.slots[SLOT_KIND + slot] = UNORDERED
+        if _compares(settings, node) or n_levels > bin_limit(settings, node):
+            order_codes(work, settings, node, slot)
     return True
 
 
@@ -99,7 +99,7 @@ def _read_feature(
 def _search_slots(work: Work, settings: Record, node: Record, width: int) -> None:
     """Bin, sum and scan the first `width` slots."""
     n_rows, limit, slots = node.n_rows, bin_limit(settings, node), work.slots
-    compare = n_rows <= min(COMPARE_UP_TO, limit if limit else n_rows)
+    compare, n_unordered = _compares(settings, node), 0
     # Sorting is for max_bins=None. Its windows keep the histogram no larger than the node.
     sort, window, n_distinct = False, 0, 0
     if not limit and not compare:
@@ -119,9 +119,16 @@ def _search_slots(work: Work, settings: Record, node: Record, width: int) -> Non
                 found = rank_by_sorting(codes, n_rows, high, work.sorting, skip, window, ranks)
                 n_distinct = max(n_distinct, found)
                 n_bins = max(min(n_distinct - skip, window + 1), 1)
+            elif slots[SLOT_KIND + slot] == UNORDERED:
+                bin_as_is(work, slot, slots[SLOT_BUFFER + slot])
+                n_bins = max(n_bins, work.n_levels[slots[SLOT_FEATURE + slot]])
+                n_unordered += 1
             else:
                 n_bins = max(n_bins, bin_evenly(work, slot, limit))
         fill_histogram(work, settings, node, work.histogram, n_bins, 0, width)
+        for slot in range(width if n_unordered else 0):
+            if slots[SLOT_KIND + slot] == UNORDERED:
+                order_bins(work, settings, node, slot, n_bins)
         slot, last_bin = scan_histogram(work, settings, node, n_bins, width)
         if slot >= 0:
             winner, node.cut = slot, last_code_of_bin(work, slot, last_bin)
@@ -131,7 +138,10 @@ def _search_slots(work: Work, settings: Record, node: Record, width: int) -> Non
         skip += window
         if skip + 1 >= n_distinct:
             break
-    if winner >= 0:  # swap buffers, so that the partition need not gather these codes again
+    if winner >= 0:
+        if slots[SLOT_BINNED + winner] == BINS_ORDERED:
+            apply_order(work, settings, node, winner)
+        # Swap buffers, so that the partition need not gather these codes again.
         for field in (SLOT_BUFFER, SLOT_KIND, SLOT_MISSING):
             slots[field + BEST], slots[field + winner] = slots[field + winner], slots[field + BEST]
 

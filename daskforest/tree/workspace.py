@@ -82,7 +82,7 @@ def make_work(
         n_cells = 2 * n_node_rows + (MIN_WINDOW + 2) * n_lanes
     else:
         n_cells = (max(recipe.rules.max_bins, COMPARE_UP_TO) + 1) * n_lanes
-    n_level_cells = min(most_levels * n_lanes, CELLS_PER_ROW * n_node_rows) + n_lanes
+    n_level_cells = min(most_levels * n_lanes, max(CELLS_PER_ROW * n_node_rows, n_cells)) + n_lanes
     work = Work(
         entries=entries,
         reals=reals,
