@@ -167,10 +167,10 @@ def large_data(scratch, fraction):
 
 
 def more_workers(scratch, fraction):
-    """48 trees with leaves of 50, from Parquet."""
+    """100 trees with leaves of 50, from Parquet."""
     for n_workers in (1, 2):
         label = f"{n_workers} × 4 GB"
-        yield alone(fit_rows, label, scratch, int(2e6 * fraction), n_workers, 4 * GB, 48)
+        yield alone(fit_rows, label, scratch, int(2e6 * fraction), n_workers, 4 * GB, 100)
 
 
 def fit_large_forest(scratch, fraction):

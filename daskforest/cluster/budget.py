@@ -48,9 +48,9 @@ class Budget(NamedTuple):
         return max(self.process - spillable // self.n_workers, sudden) // self.threads
 
     def room_to_survive(self, spillable: int) -> int:
-        """As `room_beside`, but up to the point at which the worker is killed."""
+        """For all of a worker's tasks together, up to the point at which it is killed."""
         held = min(_INTERPRETER_BYTES + spillable // self.n_workers, self.limit * _SPILL_SHARE)
-        return int(self.limit * _FATAL_SHARE - held) // self.threads
+        return int(self.limit * _FATAL_SHARE - held)
 
 
 def _setting(name: str) -> int | None:

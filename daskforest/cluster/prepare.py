@@ -37,7 +37,8 @@ def _check_partitions(partitions: Partitions, n_rows: int, table_bytes: int) -> 
         per_row = _ARRAY_COPIES * meta.itemsize * meta.shape[1]
     else:
         per_row = _FRAME_COPIES * sum(getattr(dtype, "itemsize", 8) for dtype in meta.dtypes)
-    room = budget_of(partitions.runner).room_to_survive(table_bytes)
+    budget = budget_of(partitions.runner)
+    room = budget.room_to_survive(table_bytes) // min(budget.threads, len(partitions))
     if n_rows * per_row > room:
         raise MemoryError(
             f"A partition of {n_rows:,} rows needs {format_bytes(n_rows * per_row)}, but a task has "

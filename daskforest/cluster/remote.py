@@ -20,7 +20,7 @@ from daskforest.cluster.tasks import Tasks
 _FETCH_BYTES = 16 * 2**20  # small results are fetched together, up to this much
 # Dask gives up on a task that was on four workers when they died, whatever they died of.
 _MOST_REVIVALS = 8
-_REVIVAL_SECONDS, _MOST_LOOKS = 0.1, 300  # the scheduler's word of a revival comes a moment later
+_REVIVAL_SECONDS = 0.1  # the scheduler's word of a revival comes a moment later
 
 
 def require_version(wanted: str, found: str, where: str) -> None:
@@ -44,7 +44,7 @@ class Remote:
         self.client = client
         self._checked: set[str] = set()
         self._revivals: Counter[Any] = Counter()
-        self._looks: Counter[tuple[Any, str]] = Counter()
+        self._submitted: list[Any] = []
 
     def check(self) -> dict[str, int]:
         """Each worker's threads. Refuses a cluster with another daskforest, or none."""
@@ -69,7 +69,7 @@ class Remote:
     def threads(self) -> dict[str, int]:
         """As `check`, but waits for a worker, giving an adaptive cluster a reason to start one."""
         while not (threads := self.check()):
-            self._through_deaths(self.client.submit(os.getpid, pure=False).result)
+            distributed.wait(self.client.submit(os.getpid, pure=False))
         return threads
 
     def submit(self, tasks: Tasks, keys: list[Any], spread: bool = False) -> list[Future]:
@@ -80,6 +80,7 @@ class Remote:
         if spread and len(tasks.keys) <= 2 * sum(threads.values()):
             homes = homes | self._deal(tasks.keys, threads)
         graph = _placed(tasks.graph, homes) if homes else tasks.graph
+        self._submitted += keys
         with warnings.catch_warnings():
             # Large literals are deliberate: see `literals`.
             warnings.filterwarnings("ignore", "Sending large graph")
@@ -147,18 +148,21 @@ class Remote:
             try:
                 return wait()
             except KilledWorker as error:
-                death = error.task, error.last_worker.address
-                self._looks[death] += 1
-                self._revivals[error.task] += self._looks[death] == 1
-                if self._revivals[error.task] > _MOST_REVIVALS or self._looks[death] > _MOST_LOOKS:
+                if self._revivals[error.task] == _MOST_REVIVALS:
                     error.add_note(
                         "If the workers ran out of memory while reading, X's partitions are too "
                         "large for them: keep each below a tenth of a worker's memory per thread."
                     )
                     raise
-                if self._looks[death] == 1:
-                    self.client.retry([Future(error.task, self.client)])
+                self._revivals[error.task] += self.client.run_on_scheduler(_revive, self._submitted)
                 time.sleep(_REVIVAL_SECONDS)
+
+
+def _revive(keys: list[Any], dask_scheduler: distributed.Scheduler) -> bool:
+    """Retry all that failed in one step: Dask lets a retried task wait for ever on one that is not."""
+    known = (dask_scheduler.tasks[key] for key in keys if key in dask_scheduler.tasks)
+    failed = [task.key for task in known if task.state == "erred"]
+    return bool(failed and dask_scheduler.stimulus_retry(failed))
 
 
 def _placed(graph: dict[Any, Any], homes: dict[Any, list[str]]) -> HighLevelGraph:

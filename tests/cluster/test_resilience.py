@@ -4,7 +4,6 @@ import gc
 import os
 import signal
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import dask
