@@ -11,14 +11,13 @@ from daskforest.cli.target import labelled_rows, survey_target
 from daskforest.cluster.runner import Runner
 from daskforest.inspection import Evaluation, evaluate
 from daskforest.io.options import ReadOptions
+from daskforest.io.source import Source
 
 
 def run(arguments: Namespace) -> None:
     with running(arguments) as runner:
         model = daskforest.load(arguments.model)
-        target = arguments.target or model.metadata_.get("target")
-        if target is None:
-            raise ValueError("The model does not know its target's name. Give --target COLUMN.")
+        target = target_name(arguments, model)
         result = evaluate_files(
             runner,
             model,
@@ -29,6 +28,13 @@ def run(arguments: Namespace) -> None:
             arguments.positive,
         )
     show(arguments, str(result), result.to_dict())
+
+
+def target_name(arguments: Namespace, model: Any) -> str:
+    target = arguments.target or model.metadata_.get("target")
+    if target is None:
+        raise ValueError("The model does not know its target's name. Give --target COLUMN.")
+    return target
 
 
 def evaluate_files(
@@ -44,11 +50,18 @@ def evaluate_files(
     if model.n_outputs_ != 1:
         raise ValueError(f"evaluate takes a model with one output, not {model.n_outputs_}.")
     source = open_for_model(runner, model, locations, options, target)
-    features = feature_names(model.schema_, source, (target, weight))
-    frame = source.select([*features, target, *([weight] if weight else [])]).to_frame()
+    return evaluate(model, *labelled_data(runner, model, source, target, weight), positive=positive)
+
+
+def labelled_data(
+    runner: Runner, model: Any, source: Source, target: str, *roles: str | None
+) -> list[Any]:
+    """X, y and the column of each role, or None, for the rows that have a target."""
+    features = feature_names(model.schema_, source, (target, *roles))
+    frame = source.select([*features, target, *filter(None, roles)]).to_frame()
     found = survey_target(runner, frame, target)
     if found.n_missing:
         note(f"Evaluating without the {found.n_missing:,} rows that have no {target}.")
     rows = labelled_rows(frame, target, found, classify=False)
     X = as_features(rows, features, model.schema_)
-    return evaluate(model, X, rows[target], rows[weight] if weight else None, positive=positive)
+    return [X, rows[target], *(rows[role] if role else None for role in roles)]

@@ -157,7 +157,14 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
     )
     _add_positive(parser)
     add("--no-oob", action="store_true", help="skip the out-of-bag measurement")
+    add(
+        "--quantiles",
+        action="store_true",
+        help="keep what predict needs for quantiles and intervals",
+    )
+    add = parser.add_mutually_exclusive_group().add_argument
     add("--checkpoint", metavar="FOLDER", help="store trees as they finish, and resume from them")
+    add("--tune", action="store_true", help="choose the features per split and the leaf size")
     add = parser.add_argument_group("the forest").add_argument
     add("--trees", "--n-estimators", type=_count, default=100, metavar="N", help="default: 100")
     add("--seed", "--random-state", type=_count_or_zero, metavar="N", help="default: a random one")
@@ -186,6 +193,19 @@ def _add_predict(parser: argparse.ArgumentParser) -> None:
     )
     _add_positive(parser)
     add(
+        "--quantiles",
+        nargs="+",
+        type=_probability,
+        metavar="P",
+        help="add a quantile_<P> column for each level",
+    )
+    add(
+        "--interval",
+        type=_probability,
+        metavar="P",
+        help="add lower and upper, which hold a share P of the targets",
+    )
+    add(
         "--raw-text",
         action="store_true",
         help="in CSV, put no apostrophe before text that a spreadsheet would run",
@@ -201,10 +221,20 @@ def _add_evaluate(parser: argparse.ArgumentParser) -> None:
     _add_data(parser)
 
 
+def _add_report(parser: argparse.ArgumentParser) -> None:
+    _add_evaluate(parser)
+    add = parser.add_argument
+    add("--output", required=True, metavar="FILE", help="the HTML file to write")
+    add("--overwrite", action="store_true", help="replace FILE if it exists")
+    add("--group", metavar="COLUMN", help="with the training data, the --group of train")
+    add("--sample", type=_count, default=10_000, metavar="N", help="rows for importances (10000)")
+
+
 _COMMANDS = {
     "train": (_add_train, "Fit a forest to Parquet or CSV files, and save it."),
     "predict": (_add_predict, "Score files with a saved model."),
     "evaluate": (_add_evaluate, "Measure a saved model on labelled files."),
+    "report": (_add_report, "Explain a saved model in one HTML file."),
     "describe": (_add_model, "Show what a saved model holds."),
 }
 

@@ -20,17 +20,19 @@ from daskforest.cli.session import (
     running,
     show,
 )
+from daskforest.cli.spreads import asked_spreads
 from daskforest.cluster.partitions import row_slices
 from daskforest.cluster.progress import progress_bar
 from daskforest.cluster.runner import Runner, map_in_threads
-from daskforest.cluster.scoring import require_whole
+from daskforest.cluster.scoring import RowFunction, require_whole
 from daskforest.cluster.tasks import literals, spawn
 from daskforest.estimators.persistence import load
+from daskforest.estimators.quantiles import Spread
 from daskforest.estimators.tasks import probability_names
 from daskforest.forest.model import Forest
 from daskforest.inspection.display import printable
 from daskforest.inspection.evaluation import positive_index
-from daskforest.io.output import Output, check_writable, exists
+from daskforest.io.output import Output, check_new_file
 from daskforest.io.source import Piece, PieceReader
 
 _PIECES_PER_THREAD = 4
@@ -55,6 +57,7 @@ class Scorer(NamedTuple):
     with_probabilities: bool
     threshold: float | None
     positive: int
+    spreads: list[Spread]
 
     def score(self, forest: Forest, piece: Piece, n_threads: int = 1) -> Scored:
         table, n_missing = self.table(forest, piece, n_threads)
@@ -67,10 +70,14 @@ class Scorer(NamedTuple):
         block = as_features(rows, self.features, forest.schema)
         forest.schema.check(block)
         runs = row_slices(block.shape, n_threads, forest.n_trees)
-        means = np.concatenate(
-            list(map_in_threads(lambda run: forest.predict(block[run]), runs, n_threads))
-        )
-        results = self._results(forest, means)
+
+        def ask(function: RowFunction) -> np.ndarray:
+            found = map_in_threads(lambda run: function(forest, block[run]), runs, n_threads)
+            return np.concatenate(list(found))
+
+        results = self._results(forest, ask(Forest.predict))
+        for function, names in self.spreads:
+            results |= zip(names, ask(function).T, strict=True)
         if clashes := results.keys() & copies.keys():
             raise ValueError(f"--keep {min(clashes)}: the output has its own column of that name.")
         return pa.table(copies | results), count_missing(forest.schema, block)
@@ -95,20 +102,25 @@ def run(arguments: Namespace) -> None:
     output = Output(arguments.output, escape_formulas=not arguments.raw_text)
     if arguments.raw_text and not output.is_csv:
         raise ValueError("--raw-text is for CSV output. Text in Parquet is never changed.")
-    check_writable(output.location)
-    if exists(output.location) and not arguments.overwrite:
-        raise FileExistsError(f"{output.location} exists. Give --overwrite to replace it.")
+    check_new_file(output.location, arguments.overwrite)
     with running(arguments) as runner:
         model = load(arguments.model)
         forest = require_whole(model.forest_, runner)
-        positive = _check_options(arguments, forest)
+        positive, spreads = _check_options(arguments, forest), asked_spreads(arguments, forest)
         source = open_for_model(runner, model, arguments.data, read_options(arguments))
         refuse_to_replace_input(output.location, source, arguments.model)
         kept = listed_columns(arguments.keep, source)
         features = feature_names(forest.schema, source, kept)
         selection = source.select([*features, *kept], carried=kept)
         scorer = Scorer(
-            selection.read, features, kept, output, arguments.proba, arguments.threshold, positive
+            selection.read,
+            features,
+            kept,
+            output,
+            arguments.proba,
+            arguments.threshold,
+            positive,
+            spreads,
         )
         n_rows, n_missing = _write(runner, scorer, forest, selection.pieces)
     gaps = _far_more_gaps(model, n_missing / max(n_rows, 1))

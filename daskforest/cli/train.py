@@ -21,6 +21,7 @@ from daskforest.cli.session import (
     show,
 )
 from daskforest.cli.target import choose_task, labelled_rows, survey_target
+from daskforest.cli.tuning import held_out_rows, tuned
 from daskforest.cluster.partitions import Partitions
 from daskforest.cluster.runner import Runner
 from daskforest.forest.archive import ModelFileError, open_archive
@@ -44,10 +45,15 @@ def run(arguments: Namespace) -> None:
         refuse_to_replace_input(arguments.model, source)
         features = _choose_features(arguments, source)
         selection = source.select([*features, *_roles(arguments)])
-        _check_validation_data(runner, arguments, selection, features)
+        validation = _open_validation_data(runner, arguments, selection, features)
         _say(arguments, _source_text(source))
         model, results = _fit_and_save(
-            runner, arguments, selection, features, listed_columns(arguments.categorical, source)
+            runner,
+            arguments,
+            selection,
+            validation,
+            features,
+            listed_columns(arguments.categorical, source),
         )
         if arguments.validate:
             results["validation"] = evaluate_files(
@@ -114,9 +120,9 @@ def _validation_options(arguments: Namespace) -> ReadOptions:
     return dataclasses.replace(read_options(arguments), filters=tuple(arguments.validate_filter))
 
 
-def _check_validation_data(
+def _open_validation_data(
     runner: Runner, arguments: Namespace, training: Selection, features: list[str]
-) -> None:
+) -> Selection | None:
     """Find a wrong path or a missing column now, not after the fit."""
     if arguments.validate:
         source = Source(
@@ -124,7 +130,8 @@ def _check_validation_data(
         )
         weights = [arguments.weight] if arguments.weight else []
         find_columns([*features, arguments.target, *weights], source.names, "--validate: the data")
-        source.select([arguments.target])
+        return source.select([arguments.target, *weights, *(features if arguments.tune else [])])
+    return None
 
 
 def _source_text(source: Source) -> str:
@@ -142,6 +149,7 @@ def _fit_and_save(
     runner: Runner,
     arguments: Namespace,
     selection: Selection,
+    validation: Selection | None,
     features: list[str],
     coded: list[str],
 ) -> tuple[Any, dict[str, Any]]:
@@ -162,7 +170,12 @@ def _fit_and_save(
         None if role is None else rows[role] for role in (arguments.weight, arguments.group)
     )
     model, started = _estimator(arguments, classify, coded), time.perf_counter()
-    model.fit(X, y, weights, groups, checkpoint=arguments.checkpoint)
+    if arguments.tune:
+        held_out = validation and held_out_rows(runner, validation, features, arguments)
+        model, trials = tuned(arguments, model, held_out, X, y, weights, groups)
+        _say(arguments, trials)
+    else:
+        model.fit(X, y, weights, groups, checkpoint=arguments.checkpoint)
     seconds = time.perf_counter() - started
 
     look = look_at(Partitions(runner, X, y), model.schema_, n_rows)
@@ -196,6 +209,10 @@ def _estimator(arguments: Namespace, classify: bool, coded: list[str]) -> Any:
     given = {name: value for name, value in vars(arguments).items() if name in FOREST_OPTIONS}
     if "class_weight" in given and not classify:
         raise ValueError("--class-weight is for classification, but the task is regression.")
+    if arguments.quantiles:
+        if classify:
+            raise ValueError("--quantiles is for regression, but the task is classification.")
+        given["quantiles"] = True
     estimator = daskforest.RandomForestClassifier if classify else daskforest.RandomForestRegressor
     return estimator(
         arguments.trees,
@@ -217,6 +234,10 @@ def _advice(arguments: Namespace, model: Any, selection: Selection) -> list[str]
         advice.append(
             f"The data has dates ({dates[0]!r}). Out-of-bag rows lie among the training rows in "
             "time, so they flatter a forecast: measure on later rows with --validate."
+        )
+    if arguments.tune and arguments.validate:
+        advice.append(
+            "--tune chose by the data of --validate, so its figures are a little too good."
         )
     if arguments.validate == arguments.data and not (arguments.filter or arguments.validate_filter):
         advice.append("--validate names the training data, so its figures are too good.")

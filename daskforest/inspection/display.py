@@ -48,7 +48,9 @@ def frame_html(title: str, frame: pd.DataFrame) -> str:
     table = frame.to_html(
         escape=True, float_format=cell_text, na_rep="-", max_rows=MAX_ROWS, border=0
     )
-    return f"<p><strong>{html.escape(title)}</strong></p>{table}"
+    # The classes keep Jupyter from reading a pair of dollar signs as a formula.
+    heading = f"<p><strong>{html.escape(title)}</strong></p>"
+    return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{table}</div>'
 
 
 def plain(data: Any) -> Any:

@@ -12,10 +12,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from daskforest.cluster.inputs import is_lazy
 from daskforest.cluster.partitions import Partitions
-from daskforest.cluster.runner import Runner
 from daskforest.cluster.scoring import reduce_means
 from daskforest.forest.model import Forest
+from daskforest.inspection.asking import runner_for, weights_of
 from daskforest.inspection.display import frame_html, frame_text, plain, printable
+from daskforest.inspection.quality_plots import QualityPlots
 from daskforest.metrics import classes as class_metrics
 from daskforest.metrics.errors import ErrorSums, add_error_sums, error_metrics, error_sums
 from daskforest.table.part import Part
@@ -27,7 +28,7 @@ Measure = Callable[[Callable[..., Any], Callable[[list[Any]], Any]], Any]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Evaluation:
+class Evaluation(QualityPlots):
     """A model's quality. It displays itself in a terminal and in a notebook.
 
     Attributes
@@ -55,6 +56,8 @@ class Evaluation:
     positive: Any = None
     unknown_share: float = 0.0
     _confusion: Any = None
+    _histograms: Any = None
+    _pairs: Any = None  # a sample of targets beside their predictions
 
     @property
     def confusion(self) -> pd.DataFrame | None:
@@ -79,7 +82,8 @@ class Evaluation:
         names += [] if self.thresholds is None else ["positive", "thresholds"]
         return plain({name: getattr(self, name) for name in names})
 
-    def _tables(self) -> dict[str, pd.DataFrame]:
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Each table of the display, under its title."""
         title = f"{self.n_rows:,} rows"
         if self.unknown_share:
             title += (
@@ -95,11 +99,11 @@ class Evaluation:
         return {title: table for title, table in tables.items() if table is not None}
 
     def __repr__(self) -> str:
-        tables = self._tables().items()
+        tables = self.tables().items()
         return "\n\n".join(f"{printable(title)}\n{frame_text(table)}" for title, table in tables)
 
     def _repr_html_(self) -> str:
-        return "".join(frame_html(title, table) for title, table in self._tables().items())
+        return "".join(frame_html(title, table) for title, table in self.tables().items())
 
 
 def evaluate(
@@ -125,11 +129,11 @@ def evaluate(
     check_is_fitted(model)
     if y is None:
         raise ValueError("evaluate requires y to be passed, but the target y is None.")
-    with _runner(model, X, y, sample_weight) as runner:
+    with runner_for(model, X, y, sample_weight) as runner:
         partitions = Partitions(runner, X, y, sample_weight)
         measure = partial(reduce_means, partitions, model.forest_, "evaluate")
         measure_guess = partial(_measure_given, partitions, _zeros)
-        return _evaluate(model.forest_, measure, measure_guess, positive)
+        return evaluate_with(model.forest_, measure, measure_guess, positive)
 
 
 def evaluate_out_of_bag(
@@ -141,15 +145,9 @@ def evaluate_out_of_bag(
         means = means.to_frame() if hasattr(means, "to_frame") else means[:, None]
     if is_lazy(means) and not model.forest_.classes:
         means = means.persist()  # A number for each row, which two passes need.
-    with _runner(model, means) as runner:
+    with runner_for(model, means) as runner:
         measure = partial(_measure_given, Partitions(runner, means, y, sample_weight), np.asarray)
-        return _evaluate(model.forest_, measure, measure, positive)
-
-
-def _runner(model: Any, *data: Any) -> Runner:
-    return Runner(
-        getattr(model, "n_jobs", None), getattr(model, "verbose", 0), any(map(is_lazy, data))
-    )
+        return evaluate_with(model.forest_, measure, measure, positive)
 
 
 def _measure_given(
@@ -183,7 +181,7 @@ def positive_index(classes: np.ndarray, positive: Any) -> int:
     raise ValueError(f"The positive class {positive!r} is not one of {classes.tolist()}.")
 
 
-def _evaluate(
+def evaluate_with(
     forest: Forest, measure: Measure, measure_guess: Measure, positive: Any
 ) -> Evaluation:
     """`measure_guess` uses its means only to tell which rows have a prediction."""
@@ -199,7 +197,7 @@ def _evaluate(
     _require_rows(errors.n_rows)
     guess_errors = measure_guess(partial(_error_sums, errors.totals.mean[0]), add_error_sums)
     baseline = error_metrics(guess_errors) | {"r2": 0.0, "bias": 0.0}  # but for rounding
-    return Evaluation(errors.n_rows, error_metrics(errors), baseline)
+    return Evaluation(errors.n_rows, error_metrics(errors), baseline, _pairs=errors.sample[:, 1:])
 
 
 def _require_rows(n_rows: int) -> None:
@@ -208,8 +206,7 @@ def _require_rows(n_rows: int) -> None:
 
 
 def _scored_rows(part: Part, truth: np.ndarray, means: np.ndarray) -> tuple[np.ndarray, ...]:
-    weights = part.weights()
-    weights = np.ones(part.n_rows) if weights is None else weights
+    weights = weights_of(part)
     counts = (weights > 0) & ~np.isnan(means[:, 0])
     return (
         (truth, means, weights) if counts.all() else (truth[counts], means[counts], weights[counts])
@@ -252,4 +249,5 @@ def _class_evaluation(
         None if thresholds is None else classes.tolist()[positive],
         float(sums.confusion[[-1]].sum() / sums.confusion.sum()),
         sums.confusion[:-1],
+        sums.histograms,
     )

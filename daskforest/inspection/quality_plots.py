@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from daskforest.inspection.drawing import BLUE, GREY, MOST_COLOURS, axes_or_new, label, legend
+from daskforest.metrics.classes import roc_curve
 
 _MOST_CLASSES, _MOST_WRITTEN = 30, 12
 
@@ -33,12 +34,14 @@ def plot_confusion(ax: Any, cells: Any, by_class: pd.DataFrame) -> Any:
     return ax
 
 
-def plot_roc(ax: Any, curves: dict[Any, np.ndarray], by_class: pd.DataFrame) -> Any:
+def plot_roc(ax: Any, histograms: Any, by_class: pd.DataFrame, positive: Any) -> Any:
     ax = axes_or_new(ax, 6.0, 4.4)
-    ranked = by_class.loc[list(curves)].dropna(subset="auc")
+    ranked = (by_class if positive is None else by_class[by_class.index == positive]).dropna(
+        subset="auc"
+    )
     shown = ranked.nlargest(MOST_COLOURS, "share").index.sort_values()
     ax.plot([0, 1], [0, 1], ":", color=GREY)
-    lines = [ax.plot(*curves[name])[0] for name in shown]
+    lines = [ax.plot(*roc_curve(histograms, by_class.index.get_loc(name)))[0] for name in shown]
     legend(ax, lines, [f"{by_class['auc'][name]:.3f}  {name}" for name in shown], "AUC, class")
     some = f", commonest {len(shown)} of {len(ranked):,} classes" * (len(shown) < len(ranked))
     ax.set(xlabel="false positive rate", ylabel="true positive rate", title=f"ROC{some}")
@@ -52,3 +55,37 @@ def plot_residuals(ax: Any, pairs: np.ndarray, n_rows: int) -> Any:
     some = f" of {len(pairs):,} rows, sampled from {n_rows:,}" * (len(pairs) < n_rows)
     ax.set(xlabel="predicted", ylabel="true minus predicted", title=f"Residuals{some}")
     return ax
+
+
+class QualityPlots:
+    """The plots of an `Evaluation`."""
+
+    n_rows: int
+    by_class: pd.DataFrame | None
+    positive: Any
+    _confusion: Any
+    _histograms: Any
+    _pairs: Any
+
+    def plot(self, ax: Any = None) -> Any:
+        """The confusion matrix of a classifier, or the residuals of a regressor. Returns the axes."""
+        return self.plot_residuals(ax) if self.by_class is None else self.plot_confusion(ax)
+
+    def plot_confusion(self, ax: Any = None) -> Any:
+        """True against predicted classes, shaded by the share of the true class."""
+        return plot_confusion(ax, self._confusion, self._classes())
+
+    def plot_roc(self, ax: Any = None) -> Any:
+        """The ROC curve of the positive class, or of each class against the rest."""
+        return plot_roc(ax, self._histograms, self._classes(), self.positive)
+
+    def plot_residuals(self, ax: Any = None) -> Any:
+        """Errors against predictions, for a sample of at most 2,000 rows."""
+        if self._pairs is None:
+            raise ValueError("Residuals are for a regressor. Use plot_confusion or plot_roc.")
+        return plot_residuals(ax, self._pairs, self.n_rows)
+
+    def _classes(self) -> pd.DataFrame:
+        if self.by_class is None:
+            raise ValueError("This plot is for a classifier. Use plot_residuals.")
+        return self.by_class

@@ -42,6 +42,12 @@ def exists(location: str) -> bool:
     return filesystem.exists(path)
 
 
+def check_new_file(location: str, overwrite: bool) -> None:
+    check_writable(location)
+    if exists(location) and not overwrite:
+        raise FileExistsError(f"{location} exists. Give --overwrite to replace it.")
+
+
 class Output(NamedTuple):
     """A file to write. `encode` runs on the workers, and `writer` takes its results in order."""
 

@@ -80,6 +80,14 @@ def _ranking_quality(histogram: np.ndarray) -> tuple[float, float]:
     return float(auc), float(members @ (found / (found + mistaken)) / found[-1])
 
 
+def roc_curve(histograms: scipy.sparse.csr_array, index: int) -> np.ndarray:
+    """The rates of false and of true positives for one class, at up to a thousand thresholds."""
+    bins = histograms[[index]].toarray().reshape(-1, 2)[::-1]
+    passed = np.vstack([[0, 0], bins[bins.any(axis=1)].cumsum(axis=0)])
+    rates = passed / passed[-1]
+    return rates[np.unique((rates.sum(axis=1) * 500).round(), return_index=True)[1]].T
+
+
 def quality_by_class(sums: ClassSums) -> dict[str, np.ndarray]:
     """Each class against the rest."""
     actual, hits = sums.confusion.sum(axis=1), sums.confusion.diagonal()

@@ -7,6 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from daskforest.metrics.scores import Totals, add_totals, target_totals
+from daskforest.table.fingerprint import RowHashes
+
+_SAMPLE_ROWS = 2000
 
 
 class ErrorSums(NamedTuple):
@@ -14,17 +17,28 @@ class ErrorSums(NamedTuple):
     totals: Totals
     absolute: float
     signed: float
+    sample: np.ndarray  # rows of a random key, a target and its prediction: those of least key
 
 
 def error_sums(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> ErrorSums:
     errors = (predicted - truth) * weights
     totals = target_totals(truth[None], predicted[None], weights)
-    return ErrorSums(len(truth), totals, float(np.abs(errors).sum()), float(errors.sum()))
+    # Seeded by the rows themselves, so that parts differ and a second run does not.
+    keys = np.random.default_rng(RowHashes(len(truth), [truth]).in_order(0)).random(len(truth))
+    sample = _least(np.column_stack([keys, truth, predicted]))
+    return ErrorSums(len(truth), totals, float(np.abs(errors).sum()), float(errors.sum()), sample)
+
+
+def _least(sample: np.ndarray) -> np.ndarray:
+    if len(sample) <= _SAMPLE_ROWS:
+        return sample
+    return sample[np.argpartition(sample[:, 0], _SAMPLE_ROWS)[:_SAMPLE_ROWS]]
 
 
 def add_error_sums(parts: Sequence[ErrorSums]) -> ErrorSums:
-    n_rows, totals, absolute, signed = zip(*parts, strict=True)
-    return ErrorSums(sum(n_rows), add_totals(totals), sum(absolute), sum(signed))
+    n_rows, totals, absolute, signed, samples = zip(*parts, strict=True)
+    sample = _least(np.concatenate(samples))
+    return ErrorSums(sum(n_rows), add_totals(totals), sum(absolute), sum(signed), sample)
 
 
 def error_metrics(sums: ErrorSums) -> dict[str, float]:
