@@ -109,9 +109,10 @@ class _CompilationNotice(event.Listener):
     def on_start(self, started: event.Event) -> None:
         ours = _MARK in started.data["dispatcher"].py_func.__qualname__
         if ours and self._first.acquire(blocking=False):
-            logging.getLogger("daskforest").warning(
-                "daskforest is compiling for this CPU. Later runs reuse the result."
-            )
+            outlook = "Later runs reuse the result."
+            if started.data["dispatcher"].stats.cache_path is None:
+                outlook = "To keep the result for later runs, set NUMBA_CACHE_DIR to a writable folder."
+            logging.getLogger("daskforest").warning("daskforest is compiling for this CPU. %s", outlook)
 
     def on_end(self, ended: event.Event) -> None:
         pass
