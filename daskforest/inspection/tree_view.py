@@ -136,7 +136,7 @@ def tree_text(model: Any, tree: int = 0, max_depth: int = 3) -> str:
     >>> import pandas as pd
     >>> from daskforest import DecisionTreeClassifier
     >>> X = pd.DataFrame({"sky": ["sun", "sun", "rain"]})
-    >>> print(tree_text(DecisionTreeClassifier().fit(X, ["walk", "walk", "bus"])))
+    >>> print(tree_text(DecisionTreeClassifier(random_state=0).fit(X, ["walk", "walk", "bus"])))
     all: walk 67%, 3 rows
     ├─ sky rain: bus 100%, 1 row
     └─ sky sun or missing: walk 100%, 2 rows

@@ -108,18 +108,17 @@ def test_the_roc_curve_encloses_the_auc_and_residuals_are_the_rows_own():
 
 
 def test_a_tree_speaks_in_levels_dates_and_counts():
-    frame = pd.DataFrame({"shop": np.repeat(list("abc"), 40), "open": np.arange(120) % 4 > 0})
-    model = DecisionTreeRegressor().fit(
-        frame, frame.shop.map({"a": 0, "b": 10, "c": 90}) + frame.open
-    )
+    shops = pd.Categorical(np.repeat(list("abc"), 40), ordered=True)
+    frame = pd.DataFrame({"shop": shops, "open": np.arange(120) % 4 > 0})
+    model = DecisionTreeRegressor().fit(frame, np.repeat([0, 10, 90], 40) + frame.open)
     assert inspection.tree_text(model, max_depth=2).splitlines() == [
         "all: mean 34.08, 120 rows",
-        "├─ shop c: mean 90.75, 40 rows",
-        "│  ├─ open False: mean 90, 10 rows",
-        "│  └─ open True or missing: mean 91, 30 rows",
-        "└─ shop a, b or missing: mean 5.75, 80 rows",
-        "   ├─ shop b or missing: mean 10.75, 40 rows …",
-        "   └─ shop a: mean 0.75, 40 rows …",
+        "├─ shop a, b or missing: mean 5.75, 80 rows",
+        "│  ├─ shop a or missing: mean 0.75, 40 rows …",
+        "│  └─ shop b: mean 10.75, 40 rows …",
+        "└─ shop c: mean 90.75, 40 rows",
+        "   ├─ open False: mean 90, 10 rows",
+        "   └─ open True or missing: mean 91, 30 rows",
     ]
     days = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=70)})
     for y, rule in [
@@ -127,6 +126,19 @@ def test_a_tree_speaks_in_levels_dates_and_counts():
         (days.day > "2024-01-14", "up to 2024-01-14:"),
     ]:
         assert f"day {rule}" in inspection.tree_text(DecisionTreeClassifier().fit(days, y))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_levels_in_a_rule_are_those_that_go_that_way(seed):
+    frame = pd.DataFrame({"shop": np.repeat(list("abcd"), [5, 10, 20, 40])})
+    model = DecisionTreeRegressor(max_depth=1, random_state=seed).fit(frame, np.arange(75))
+    for line in inspection.tree_text(model).splitlines()[1:]:
+        levels, mean, n_rows = re.search(
+            r"shop (.+?)(?: or missing)?: mean (.+), (\d+)", line
+        ).groups()
+        rows = frame[frame.shop.isin(levels.split(", "))]
+        assert len(rows) == int(n_rows)
+        np.testing.assert_allclose(model.predict(rows), float(mean), rtol=1e-3)
 
 
 def test_too_many_boxes_and_unknown_trees_are_refused():
