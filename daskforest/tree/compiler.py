@@ -111,8 +111,12 @@ class _CompilationNotice(event.Listener):
         if ours and self._first.acquire(blocking=False):
             outlook = "Later runs reuse the result."
             if started.data["dispatcher"].stats.cache_path is None:
-                outlook = "To keep the result for later runs, set NUMBA_CACHE_DIR to a writable folder."
-            logging.getLogger("daskforest").warning("daskforest is compiling for this CPU. %s", outlook)
+                outlook = (
+                    "To keep the result for later runs, set NUMBA_CACHE_DIR to a writable folder."
+                )
+            logging.getLogger("daskforest").warning(
+                "daskforest is compiling for this CPU. %s", outlook
+            )
 
     def on_end(self, ended: event.Event) -> None:
         pass

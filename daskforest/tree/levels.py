@@ -29,7 +29,7 @@ from daskforest.tree.pointers import Pointer, Record, advance, signed
 from daskforest.tree.ranking import sort_words
 from daskforest.tree.totals import weight_mask
 
-MIN_ROWS_PER_LEVEL = 50
+_ROWS_PER_PAIR, _ENOUGH_ROWS_PER_LEVEL = 4, 50
 CELLS_PER_ROW = 2  # summing by level is tried only where it costs about as much as the rows do
 UNORDERED = -1  # as a slot's kind: a category whose order is still to be chosen
 BINS_ORDERED = -1  # as its binned row: the histogram is in order, but the codes are not yet
@@ -38,8 +38,14 @@ _MEAN_BITS = 30
 
 @inline
 def may_order_by_target(node: Record, n_levels: int) -> bool:
-    enough_for_two = node.n_rows >= 2 * MIN_ROWS_PER_LEVEL
-    return enough_for_two & (n_levels * node.n_lanes <= min(CELLS_PER_ROW * node.n_rows, MAX_CELLS))
+    affordable = n_levels * node.n_lanes <= min(CELLS_PER_ROW * node.n_rows, MAX_CELLS)
+    return affordable & (n_levels > 2) & (node.n_rows >= _rows_needed(3))
+
+
+@inline
+def _rows_needed(n_present: int) -> int:
+    """The more levels, the more orders there are to fit noise with, so the more rows each needs."""
+    return n_present * min(_ROWS_PER_PAIR * n_present, _ENOUGH_ROWS_PER_LEVEL)
 
 
 @inline
@@ -66,7 +72,7 @@ def order_by_target(work: Work, settings: Record, node: Record, slot: int, n_lev
             weight += _level_sum(work, settings, stride, index, code)
         weights[code * SLOTS], words[n_present] = weight, code
         n_present += weight > 0
-    if node.n_rows < MIN_ROWS_PER_LEVEL * n_present:
+    if node.n_rows < _rows_needed(n_present):
         return False
 
     # With several classes or targets, follow the one that differs most between the levels.

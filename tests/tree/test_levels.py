@@ -62,3 +62,10 @@ def test_a_noise_column_with_many_levels_does_not_flatter_the_out_of_bag_score()
     X, y = rng.integers(300, size=(4000, 1)), rng.integers(2, size=4000)
     model = RandomForestClassifier(30, categorical_features=[0], oob_score=True, random_state=0)
     assert model.fit(X, y).oob_score_ < 0.55
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_few_levels_need_only_a_few_rows_each(seed):
+    X, y = pd.DataFrame({"level": list("abc") * 12}), np.tile([0, 10, 90], 12)
+    stump = DecisionTreeRegressor(max_depth=1, random_state=seed).fit(X, y)
+    assert stump.predict(X[:3]).tolist() == [5, 5, 90]
