@@ -230,12 +230,21 @@ def _add_report(parser: argparse.ArgumentParser) -> None:
     add("--sample", type=_count, default=10_000, metavar="N", help="rows for importances (10000)")
 
 
+def _add_export(parser: argparse.ArgumentParser) -> None:
+    _add_model(parser)
+    add = parser.add_argument
+    add("--output", required=True, metavar="FILE", help="ending in .onnx, .treelite or .tl")
+    add("--format", choices=["onnx", "treelite"], help="default: by FILE's ending")
+    add("--overwrite", action="store_true", help="replace FILE if it exists")
+
+
 _COMMANDS = {
     "train": (_add_train, "Fit a forest to Parquet or CSV files, and save it."),
     "predict": (_add_predict, "Score files with a saved model."),
     "evaluate": (_add_evaluate, "Measure a saved model on labelled files."),
     "report": (_add_report, "Explain a saved model in one HTML file."),
     "describe": (_add_model, "Show what a saved model holds."),
+    "export": (_add_export, "Convert a saved model to ONNX or Treelite."),
 }
 
 
