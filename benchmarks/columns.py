@@ -1,10 +1,9 @@
 """Text columns as they are, against scikit-learn; and the cost of a column of unique strings.
 
-python benchmarks/columns.py DATA_FOLDER
+python -m benchmarks.columns DATA_FOLDER
 """
 
 import argparse
-import json
 import multiprocessing
 import resource
 import tempfile
@@ -17,17 +16,15 @@ from sklearn import ensemble, metrics
 from sklearn.model_selection import train_test_split
 
 import daskforest
+from benchmarks.workloads import read_table
 
 TABLES = ("adult", "census_kdd", "ames", "flights")
 SKLEARN_MAX_LEVELS = 255
 
 
 def load(folder: Path, name: str, n_rows: int) -> tuple[pd.DataFrame, pd.Series]:
-    facts = json.loads((folder / "datasets.json").read_text())[name]
-    table = pd.read_parquet(folder / f"{name}.parquet").drop(columns=facts["drop"])
-    table = table.dropna(subset=facts["target"])
-    table = table.sample(min(n_rows, len(table)), random_state=0)
-    y = table.pop(facts["target"])
+    table, y, _ = read_table(folder, name)
+    table, y = table[:n_rows], y[:n_rows]
     return table, y > 15 if name == "flights" else y if name == "ames" else y == y.max()
 
 

@@ -1,6 +1,6 @@
 """The commands, timed as whole processes; scoring is set against pandas with scikit-learn.
 
-python benchmarks/command_line.py DATA_FOLDER
+python -m benchmarks.command_line DATA_FOLDER
 """
 
 import argparse

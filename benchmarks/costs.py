@@ -1,6 +1,6 @@
 """What a fit costs beside growing trees, and the errors that Breiman published.
 
-python benchmarks/costs.py DATA_FOLDER [--only NAME ...]
+python -m benchmarks.costs DATA_FOLDER [--only NAME ...]
 """
 
 import argparse
@@ -14,7 +14,9 @@ import numpy as np
 import pandas as pd
 import sklearn.ensemble
 from distributed import Client
-from workloads import (
+
+import daskforest
+from benchmarks.workloads import (
     N_THREADS,
     as_codes,
     in_new_process,
@@ -25,8 +27,6 @@ from workloads import (
     read_table,
     timed,
 )
-
-import daskforest
 
 
 def breiman(folder):

@@ -1,6 +1,6 @@
 """Which calendar parts forecast best: later months of flights, and series with a trend.
 
-python benchmarks/date_parts.py DATA_FOLDER
+python -m benchmarks.date_parts DATA_FOLDER
 """
 
 import argparse

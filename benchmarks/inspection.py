@@ -7,7 +7,6 @@ CPU seconds on one thread, after a warm-up that leaves compilation out.
 """
 
 import argparse
-import json
 import resource
 import tempfile
 import time
@@ -21,6 +20,7 @@ import sklearn.inspection
 from sklearn.metrics import log_loss, mean_pinball_loss, root_mean_squared_error
 
 import daskforest
+from benchmarks.workloads import as_codes, read_table
 from daskforest import inspection
 
 ONE_THREAD = {"n_jobs": 1, "random_state": 0}
@@ -35,10 +35,7 @@ class Split(NamedTuple):
 
     def as_codes(self):
         """Text as integer codes, for the peers that take only numbers."""
-        both = pd.concat([self.X, self.X_test])
-        for name in both.select_dtypes(exclude="number"):
-            both[name] = pd.factorize(both[name], sort=True)[0]
-        both = both.astype(float)
+        both = as_codes(pd.concat([self.X, self.X_test])).astype(float)
         return self._replace(X=both[: len(self.X)], X_test=both[len(self.X) :])
 
     def forest(self, library=daskforest, **parameters):
@@ -48,15 +45,13 @@ class Split(NamedTuple):
 
 def read(folder, name, n_train=None, n_test=None):
     """A shuffled 80/20 split, of which at most so many rows are kept."""
-    facts = json.loads((folder / "datasets.json").read_text())[name]
-    table = pd.read_parquet(folder / f"{name}.parquet").drop(columns=facts["drop"])
-    table = table.dropna(subset=facts["target"]).sample(frac=1, random_state=0, ignore_index=True)
-    y, cut = table.pop(facts["target"]), len(table) * 4 // 5
+    table, y, classify = read_table(folder, name)
+    cut = len(table) * 4 // 5
     train, test = (
         (table[:cut][:n_train], y[:cut][:n_train]),
         (table[cut:][:n_test], y[cut:][:n_test]),
     )
-    return Split(*train, *test, facts["task"] == "classification")
+    return Split(*train, *test, classify)
 
 
 def timed(function, *arguments, clock=time.process_time, **options):

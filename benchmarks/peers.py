@@ -1,6 +1,6 @@
 """Fit and predict beside the other forests: time, error, nodes and memory. Linux only.
 
-python benchmarks/peers.py DATA_FOLDER [--only WORKLOAD ...] [--chart FILE]
+python -m benchmarks.peers DATA_FOLDER [--only WORKLOAD ...] [--chart FILE]
 """
 
 import argparse
@@ -12,7 +12,16 @@ from pathlib import Path
 
 import numpy as np
 from scipy.stats import gmean
-from workloads import N_THREADS, WORKLOADS, in_new_process, load, print_header, print_row, timed
+
+from benchmarks.workloads import (
+    N_THREADS,
+    WORKLOADS,
+    in_new_process,
+    load,
+    print_header,
+    print_row,
+    timed,
+)
 
 os.environ["OMP_NUM_THREADS"] = str(N_THREADS)
 

@@ -1,6 +1,6 @@
 """Fit and predict on unusual shapes and options, beside scikit-learn and scikit-learn-intelex.
 
-python benchmarks/shapes.py [--only NAME ...]
+python -m benchmarks.shapes [--only NAME ...]
 """
 
 import argparse
@@ -8,9 +8,9 @@ import argparse
 import numpy as np
 import sklearn.ensemble
 import sklearnex.ensemble
-from workloads import noisy, print_header, print_row, split, timed
 
 import daskforest
+from benchmarks.workloads import noisy, print_header, print_row, split, timed
 
 N_ROWS = 50_000
 RNG = np.random.default_rng(1)
