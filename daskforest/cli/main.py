@@ -26,6 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")  # the forest, on purpose
             warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
             _import_command(arguments.command).run(arguments)
     except KeyboardInterrupt:

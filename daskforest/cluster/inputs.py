@@ -43,7 +43,8 @@ def as_rows(values: Any) -> Any:
         return values if values.ndim < 2 or values.numblocks[1] == 1 else values.rechunk({1: -1})
     if scipy.sparse.issparse(values):
         return values.tocsr()
-    if isinstance(values, getattr(sys.modules.get("xarray"), "DataArray", ())):
+    labelled: Any = getattr(sys.modules.get("xarray"), "DataArray", ())
+    if isinstance(values, labelled):
         return as_rows(values.data)  # NumPy would compute a chunked one whole
     if isinstance(values, getattr(sys.modules.get("polars"), "LazyFrame", ())):
         raise TypeError("A Polars LazyFrame is not supported. Call .collect() on it first.")

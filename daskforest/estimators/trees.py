@@ -65,7 +65,8 @@ class DecisionTree(BaseForest):
         CSR matrix of shape (n_rows, n_nodes)
             For Dask input, a Dask array of such blocks.
         """
-        return decision_paths(self._fitted(), self._map_rows(Forest.apply, X, "leaves", ["leaf"]))[0]
+        leaves = self._map_rows(Forest.apply, X, "leaves", ["leaf"])
+        return decision_paths(self._fitted(), leaves)[0]
 
     @property
     def tree_(self) -> Structure:

@@ -62,9 +62,9 @@ def test_the_table_reaches_a_worker_once(client):
         return Counter(key for entry in logged for key in entry["keys"] if "table" in str(key))
 
     X, y, _ = make_numbers(20_000)
+    client.run(lambda dask_worker: dask_worker.transfer_incoming_log.clear())
     RandomForestRegressor(30).fit(X, y)
-    counts = [count for found in client.run(received).values() for count in found.values()]
-    assert set(counts) == {1}
+    assert sorted(found.total() for found in client.run(received).values()) == [0, 1]
 
 
 def test_an_interrupt_cancels_the_work_and_keeps_the_old_model(client, monkeypatch):
