@@ -7,8 +7,9 @@ Where a tree's whole sample fits, its root is the only subtree and nothing is su
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, cycle, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,13 +65,30 @@ def _join_by_node(join: Callable[[list[Any]], Any], answers: Sequence[dict[Addre
     return {at: join([answer[at] for answer in answers if at in answer]) for at in addresses}
 
 
-def _share(samples: Samples, addresses: list[Address]) -> Samples:
-    return {address: samples[address] for address in addresses}
+def _share(addresses: list[Address], parts: list[int], *drawn: Samples) -> dict[int, Samples]:
+    pairs = zip(parts, drawn, strict=True)
+    return {part: {at: samples[at] for at in addresses} for part, samples in pairs}
 
 
-def _grow(recipe: Recipe, jobs: list[tuple[Address, Root, bool]], *shares: Samples) -> list[Grown]:
+def _share_out(drawn: Tasks, shares: list[list[Address]]) -> Tasks:
+    """For each share in turn, a task on each worker. One for each part would swamp the scheduler."""
+    parts_at: dict[tuple[str, ...], list[int]] = {}
+    for part, key in enumerate(drawn.keys):
+        parts_at.setdefault(tuple(drawn.homes.get(key, ())[:1]), []).append(part)
+    refs = drawn.refs
+    calls = ((s, parts, *(refs[p] for p in parts)) for s in shares for parts in parts_at.values())
+    pieces = spawn("share-rows", _share, calls, drawn)
+    homes = dict(zip(pieces.keys, cycle(map(list, parts_at))))
+    return replace(pieces, homes=pieces.homes | homes)
+
+
+def _grow(
+    recipe: Recipe, jobs: list[tuple[Address, Root, bool]], *pieces: dict[int, Samples]
+) -> list[Grown]:
+    by_part = {part: samples for piece in pieces for part, samples in piece.items()}
+
     def grow(at: Address, root: Root, is_prior: bool) -> Grown:
-        rows, counts = zip(*(share[at] for share in shares), strict=True)
+        rows, counts = zip(*(by_part[part][at] for part in sorted(by_part)), strict=True)
         own = prior_only(recipe) if is_prior else recipe
         return grow_subtree(own, at[0], join_rows(*rows), np.concatenate(counts), root)
 
@@ -131,12 +149,11 @@ class _Growth:
         crowns, wanted = self.crowns, dict[int, list[int]]()
         for tree, node in chain(*shares):
             wanted.setdefault(tree, []).append(node)
-        drawn = self._ask("draw-rows", SliceOfTree.extract, wanted)
-        pieces = spawn("share-rows", _share, ((r, s) for s in shares for r in drawn.refs), drawn)
+        pieces = _share_out(self._ask("draw-rows", SliceOfTree.extract, wanted), shares)
         refs, calls = iter(pieces.refs), []
         for share in shares:
             jobs = [((t, n), crowns[t].subtrees.pop(n)[0], crowns[t].is_prior) for t, n in share]
-            calls.append((*self.recipe.refs, jobs, *islice(refs, len(drawn.keys))))
+            calls.append((*self.recipe.refs, jobs, *islice(refs, len(pieces.keys) // len(shares))))
 
         def take(index: int, subtrees: list[Grown]) -> None:
             for (tree, node), subtree in zip(shares[index], subtrees, strict=True):
