@@ -134,6 +134,11 @@ def _add_data(parser: argparse.ArgumentParser) -> None:
     add("--scheduler", metavar="ADDRESS", help="use a running Dask scheduler")
     add("--scheduler-file", metavar="FILE", help="use the Dask scheduler that wrote this file")
 
+    add = parser.add_argument_group("mutual TLS with that scheduler").add_argument
+    add("--tls-ca-file", metavar="FILE", help="the authority that signed its certificate")
+    add("--tls-cert", metavar="FILE", help="this client's certificate")
+    add("--tls-key", metavar="FILE", help="its private key, unless the certificate's file holds it")
+
 
 def _add_train(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
