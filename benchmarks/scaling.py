@@ -18,6 +18,8 @@ import shutil
 import signal
 import threading
 import time
+import timeit
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -33,6 +35,8 @@ import daskforest
 
 FILE_ROWS, N_FEATURES, GB = 500_000, 28, 10**9
 INTERPRETER = 0.33 * GB  # does not shrink with --fraction
+
+warnings.filterwarnings("ignore", "Sending large graph")
 
 
 def make_rows(n_rows, seed):
@@ -216,26 +220,24 @@ def fit_with_kills(n_runs):
         model = daskforest.RandomForestClassifier(12, oob_score=True, random_state=0).fit(X, y)
         return forest_digest(model), model.oob_score_, digest([model.predict_proba(X).compute()])
 
-    def kill(rng, seconds, killed):
-        for _ in range(rng.randint(1, 3)):
-            if finished.wait(rng.uniform(0, seconds)):
-                return
-            if alive := [n.pid for n in client.cluster.workers.values() if n.pid not in killed]:
-                killed.append(rng.choice(alive))
-                if killed[-1]:
-                    os.kill(killed[-1], signal.SIGKILL)
+    def kill(rng, seconds):
+        # Each dies at most once a run: a nanny does not replace one that is still starting.
+        victims = rng.sample(list(client.run(os.getpid).values()), rng.choice([1, 1, 2]))
+        for pid in victims:
+            if not finished.wait(rng.uniform(0, 0.8 * seconds)):
+                os.kill(pid, signal.SIGKILL)
 
     expected, results = work(), []
     with cluster(2, 2 * GB) as client:
         for label, budget in ("Whole table", None), ("Summed histograms", "8MB"):
             with dask.config.set({"daskforest.task-memory": budget}):
-                start, n_same = time.perf_counter(), 0
-                work()
-                seconds, before = time.perf_counter() - start, costs(client)["Deaths"]
+                client.wait_for_workers(2)
+                seconds = min(timeit.repeat(work, number=1, repeat=2))
+                n_same, before = 0, client.cluster.scheduler.plugins["ledger"].deaths
                 for run in range(n_runs // 2):
                     client.wait_for_workers(2)
                     finished = threading.Event()
-                    killer = threading.Thread(target=kill, args=(random.Random(run), seconds, []))
+                    killer = threading.Thread(target=kill, args=(random.Random(run), seconds))
                     killer.start()
                     n_same += work() == expected
                     finished.set()
