@@ -71,7 +71,7 @@ def tidy(grown: Grown, n_levels: np.ndarray, alpha: float = 0.0) -> Grown:
     order, ends = preorder(tree.splits)
     is_split = order >= 0
     leaves = ~order[~is_split]
-    leaves_before = np.cumsum(~is_split) - ~is_split
+    leaves_before = np.cumsum(~is_split, dtype=np.int64) - ~is_split
 
     kept = np.ones(len(order), bool)
     if alpha:
@@ -85,7 +85,7 @@ def tidy(grown: Grown, n_levels: np.ndarray, alpha: float = 0.0) -> Grown:
         is_split[pruned] = False
     is_split, is_leaf = is_split & kept, ~is_split & kept
 
-    references = np.where(is_split, np.cumsum(is_split) - 1, -np.cumsum(is_leaf))
+    references = np.where(is_split, np.cumsum(is_split) - 1, -np.cumsum(is_leaf, dtype=np.int64))
     places = np.flatnonzero(is_split)
     splits = tree.splits[order[places]]
     splits["left"], splits["right"] = references[places + 1], references[ends[places + 1]]
