@@ -1,6 +1,6 @@
 """Data and forests larger than a worker, lost workers, and many workers. Prints Markdown.
 
-    python benchmarks/scaling.py SCRATCH_FOLDER [--only NAME] [--fraction 0.1]
+    python -m benchmarks.scaling SCRATCH_FOLDER [--only NAME] [--fraction 0.1]
 
 The folder receives 6 GB of Parquet, which later runs reuse, and up to 3 GB of trees. Each run has a
 process of its own, so that its peak memory is its own (this needs Linux). Times leave out the start
@@ -11,17 +11,18 @@ import argparse
 import hashlib
 import logging
 import multiprocessing
-import os
 import random
 import re
 import shutil
-import signal
+import subprocess
+import sys
 import threading
 import time
 import timeit
 import warnings
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 
 import dask
@@ -32,6 +33,7 @@ import pandas as pd
 from distributed import Client, SchedulerPlugin
 
 import daskforest
+from benchmarks.workloads import in_new_process
 
 FILE_ROWS, N_FEATURES, GB = 500_000, 28, 10**9
 INTERPRETER = 0.33 * GB  # does not shrink with --fraction
@@ -135,6 +137,7 @@ def fit_rows(label, scratch, n_rows, n_workers, memory, n_trees=4, task_memory=N
     X, y = read_rows(scratch, n_rows)
     model = daskforest.RandomForestClassifier(n_trees, min_samples_leaf=50, random_state=0)
     with cluster(n_workers, memory) if n_workers else nullcontext(warm_up()) as client:
+        logging.basicConfig()
         logging.getLogger("daskforest").setLevel(logging.INFO)
         with dask.config.set({"daskforest.task-memory": task_memory}):
             start = time.perf_counter()
@@ -145,9 +148,7 @@ def fit_rows(label, scratch, n_rows, n_workers, memory, n_trees=4, task_memory=N
 
 
 def alone(function, *arguments, **options):
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, context, initializer=logging.basicConfig) as pool:
-        return pool.submit(function, *arguments, **options).result()
+    return in_new_process(partial(function, *arguments, **options))
 
 
 def shrunk(memory, fraction):
@@ -212,6 +213,29 @@ def large_forest(scratch, fraction):
         (scratch / "large.dforest").unlink(missing_ok=True)
 
 
+class Workers:
+    """Bare worker processes. A nanny sometimes fails to replace one that is killed again and again."""
+
+    def __init__(self, client, n_workers):
+        self._command = [sys.executable, "-m", "distributed.cli.dask_worker", client.scheduler.address]
+        self._command += ["--no-nanny", "--nthreads=1", "--memory-limit=2GB", "--host=127.0.0.1"]
+        self._command += ["--dashboard-address=127.0.0.1:0"]
+        self.processes, self.n_kills = [self._start() for _ in range(n_workers)], 0
+
+    def _start(self):
+        return subprocess.Popen(self._command, stderr=subprocess.DEVNULL)
+
+    def replace(self, index):
+        self.processes[index].kill()
+        self.processes[index].wait()
+        self.processes[index] = self._start()
+        self.n_kills += 1
+
+    def close(self):
+        for process in self.processes:
+            process.kill()
+
+
 def fit_with_kills(n_runs):
     rows = dd.from_pandas(make_rows(200_000, 0), 8)
     X, y = rows.drop(columns="y"), rows["y"]
@@ -221,31 +245,30 @@ def fit_with_kills(n_runs):
         return forest_digest(model), model.oob_score_, digest([model.predict_proba(X).compute()])
 
     def kill(rng, seconds):
-        # Each dies at most once a run: a nanny does not replace one that is still starting.
-        victims = rng.sample(list(client.run(os.getpid).values()), rng.choice([1, 1, 2]))
-        for pid in victims:
-            if not finished.wait(rng.uniform(0, 0.8 * seconds)):
-                os.kill(pid, signal.SIGKILL)
+        for index in rng.sample(range(2), rng.choice([1, 1, 2])):
+            time.sleep(rng.uniform(0, 0.8 * seconds))
+            if not finished.is_set():
+                workers.replace(index)
 
-    expected, results = work(), []
-    with cluster(2, 2 * GB) as client:
+    expected, results, rng = work(), [], random.Random(0)
+    options = {"dashboard_address": "127.0.0.1:0", "silence_logs": logging.CRITICAL}
+    with Client(n_workers=0, **options) as client, closing(Workers(client, 2)) as workers:
         for label, budget in ("Whole table", None), ("Summed histograms", "8MB"):
             with dask.config.set({"daskforest.task-memory": budget}):
                 client.wait_for_workers(2)
                 seconds = min(timeit.repeat(work, number=1, repeat=2))
-                n_same, before = 0, client.cluster.scheduler.plugins["ledger"].deaths
-                for run in range(n_runs // 2):
-                    client.wait_for_workers(2)
-                    finished = threading.Event()
-                    killer = threading.Thread(target=kill, args=(random.Random(run), seconds))
+                outcomes, workers.n_kills = [], 0
+                while len(outcomes) < n_runs // 2:
+                    finished, before = threading.Event(), workers.n_kills
+                    killer = threading.Thread(target=kill, args=(rng, seconds))
                     killer.start()
-                    n_same += work() == expected
+                    is_same = work() == expected
                     finished.set()
                     killer.join()
-            deaths = client.cluster.scheduler.plugins["ledger"].deaths - before
-            results.append(
-                {"Plan": label, "Runs": n_runs // 2, "Kills": deaths, "Identical": n_same}
-            )
+                    if workers.n_kills > before or not is_same:
+                        outcomes.append(is_same)
+            counts = {"Runs": len(outcomes), "Kills": workers.n_kills, "Identical": sum(outcomes)}
+            results.append({"Plan": label} | counts)
     return results
 
 

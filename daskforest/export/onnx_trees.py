@@ -95,6 +95,33 @@ def _member_lists(tree: Tree, n_levels: np.ndarray) -> tuple[np.ndarray, np.ndar
     return owners[order], values[order]
 
 
+def _with_spacers(layer: Layer, zero_leaf: int) -> Layer:
+    """Put a test that always fails between a membership test and another on its false side.
+
+    ONNX Runtime folds such a pair into one test if their true sides look alike, and takes leaves for
+    different classes to be alike.
+    """
+    (root,), is_member = layer.tree_roots, layer.nodes_modes == BRANCH_MEMBER
+    parents = np.flatnonzero(is_member & ~layer.nodes_falseleafs)
+    parents = parents[is_member[layer.nodes_falsenodeids[parents] - root]]
+    spacers = {
+        "nodes_featureids": layer.nodes_featureids[parents],
+        "nodes_truenodeids": zero_leaf,
+        "nodes_falsenodeids": layer.nodes_falsenodeids[parents],
+        "nodes_trueleafs": True,
+        "nodes_falseleafs": False,
+        "nodes_missing_value_tracks_true": False,
+        "nodes_modes": BRANCH_LEQ,
+        "nodes_splits": _NO_LEVEL,
+    }
+    longer = {}
+    for name, values in spacers.items():
+        old = getattr(layer, name)
+        longer[name] = np.append(old, np.full(len(parents), values, old.dtype))
+    longer["nodes_falsenodeids"][parents] = root + len(is_member) + np.arange(len(parents))
+    return layer._replace(**longer)
+
+
 def layers(forest: Forest, tables: dict[int, list[np.ndarray]]) -> Iterator[Layer]:
     firsts = forest.schema.n_features + np.cumsum([0, *map(len, tables.values())])
     next_columns, n_levels = dict(zip(tables, firsts, strict=False)), forest.schema.n_levels
@@ -125,7 +152,7 @@ def layers(forest: Forest, tables: dict[int, list[np.ndarray]]) -> Iterator[Laye
             numbers[n_splits + leaves[held]] = n_leaves + np.arange(len(held))
             children = branches[:, kept]
             is_leaf = (children >= n_splits) | ~is_kept[children]
-            yield Layer(
+            written = Layer(
                 nodes_featureids=features[kept],
                 nodes_truenodeids=numbers[children[0]],
                 nodes_falsenodeids=numbers[children[1]],
@@ -139,4 +166,6 @@ def layers(forest: Forest, tables: dict[int, list[np.ndarray]]) -> Iterator[Laye
                 leaf_weights=np.append(sizes[held], 0.0),
                 membership_values=members[is_kept[owners]],
             )
-            n_nodes, n_leaves = n_nodes + len(kept), n_leaves + len(held) + 1
+            written = _with_spacers(written, zero_leaf=n_leaves + len(held))
+            yield written
+            n_nodes, n_leaves = n_nodes + len(written.nodes_modes), n_leaves + len(held) + 1

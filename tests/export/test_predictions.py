@@ -125,3 +125,10 @@ def test_a_split_of_missing_from_all_levels(assert_same_elsewhere):
     X = pd.DataFrame({"word": ["a", "b", None] * 100})
     model = DecisionTreeClassifier().fit(X, X.word.isna())
     assert_same_elsewhere(model, pd.DataFrame({"word": ["a", "b", None, "c"]}))
+
+
+def test_nested_splits_of_one_category_lead_to_different_classes(assert_same_elsewhere):
+    codes = np.random.default_rng(0).integers(5, size=2000)
+    X = pd.DataFrame({"level": np.array(list("abcde"))[codes]})
+    model = RandomForestClassifier(5, random_state=0).fit(X, codes)
+    assert_same_elsewhere(model, pd.DataFrame({"level": [*"abcde", "unseen", None]}))
