@@ -10,7 +10,6 @@ of the cluster and a warm-up fit.
 import argparse
 import hashlib
 import logging
-import multiprocessing
 import random
 import re
 import shutil
@@ -20,7 +19,6 @@ import threading
 import time
 import timeit
 import warnings
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -217,7 +215,12 @@ class Workers:
     """Bare worker processes. A nanny sometimes fails to replace one that is killed again and again."""
 
     def __init__(self, client, n_workers):
-        self._command = [sys.executable, "-m", "distributed.cli.dask_worker", client.scheduler.address]
+        self._command = [
+            sys.executable,
+            "-m",
+            "distributed.cli.dask_worker",
+            client.scheduler.address,
+        ]
         self._command += ["--no-nanny", "--nthreads=1", "--memory-limit=2GB", "--host=127.0.0.1"]
         self._command += ["--dashboard-address=127.0.0.1:0"]
         self.processes, self.n_kills = [self._start() for _ in range(n_workers)], 0

@@ -21,7 +21,7 @@ Values = Any
 # What Dask puts in the metadata of a categorical whose categories it has not read.
 _UNKNOWN_CATEGORIES = "__UNKNOWN_CATEGORIES__"
 _CACHE_LINE = 64
-_TRANSPOSED_BYTES = 32 * 2**20
+_TRANSPOSED_BYTES = 12 * 2**20
 _TILE_BYTES = 2**17
 
 

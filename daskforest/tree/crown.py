@@ -210,7 +210,7 @@ def _scan_batch(
         if order is not None:
             bias, shift = work.slots[[SLOT_BIAS + slot, SLOT_SHIFT + slot]]
             by_level, histogram = histogram, np.zeros((len(histogram), n_bins + 1), np.int64)
-            np.add.at(histogram.T, np.maximum(codes + bias, 0) >> shift, by_level.T[present])
+            np.add.at(histogram.T, np.where(codes, (codes + bias) >> shift, 0), by_level.T[present])
         orders.append((kind, order))
         histograms.append(histogram)
     n_bins = max(histogram.shape[1] for histogram in histograms) - 1

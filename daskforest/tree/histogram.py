@@ -8,6 +8,7 @@ The histogram is laid out as [lane][bin][slot], so one vector load reads a bin o
 import numpy as np
 
 from daskforest.tree.compiler import inline, routine
+from daskforest.tree.keys import below, derive
 from daskforest.tree.layout import (
     SLOT_BIAS,
     SLOT_BINNED,
@@ -88,18 +89,17 @@ def bin_limit(settings: Record, node: Record) -> int:
 
 
 @inline
-def bin_evenly(work: Work, slot: int, limit: int) -> int:
+def bin_evenly(work: Work, node: Record, slot: int, limit: int) -> int:
     """Choose the least shift that fits the slot's range into `limit` bins; return the bins used."""
     slots, low = advance(work.slots, slot), work.slots[SLOT_LOW + slot]
     span = slots[SLOT_HIGH] - low
     shift = max(bit_length(span) - bit_length(limit), 0)
     shift += (span >> shift) >= limit
-    slots[SLOT_BINNED], slots[SLOT_BIAS], slots[SLOT_SHIFT] = (
-        slots[SLOT_BUFFER],
-        (1 << shift) - low,
-        shift,
-    )
-    return (span >> shift) + 1
+    # On one grid, trees would make their top cuts at the very same points, and average less smoothly.
+    offset = below(derive(node.n_rows, span), min(1 << shift, (limit << shift) - span))
+    slots[SLOT_BINNED], slots[SLOT_SHIFT] = slots[SLOT_BUFFER], shift
+    slots[SLOT_BIAS] = (1 << shift) - low + offset
+    return ((span + offset) >> shift) + 1
 
 
 @inline
@@ -111,13 +111,14 @@ def bin_as_is(work: Work, slot: int, buffer: int) -> None:
 
 @inline
 def bins_of(work: Work, slot: int, codes: Vector) -> Vector:
-    shifted = convert(codes, np.int32) + work.slots[SLOT_BIAS + slot]
-    return maximum(shifted, 0) >> work.slots[SLOT_SHIFT + slot]
+    wide = convert(codes, np.int32)
+    bins = maximum(wide + work.slots[SLOT_BIAS + slot], 0) >> work.slots[SLOT_SHIFT + slot]
+    return minimum(bins, wide)  # no bin is above its codes, and this keeps missing ones in bin 0
 
 
 @inline
 def last_code_of_bin(work: Work, slot: int, bin_idx: int) -> int:
-    last = work.slots[SLOT_LOW + slot] + (bin_idx << work.slots[SLOT_SHIFT + slot]) - 1
+    last = ((bin_idx + 1) << work.slots[SLOT_SHIFT + slot]) - work.slots[SLOT_BIAS + slot] - 1
     return min(last, work.slots[SLOT_HIGH + slot])
 
 

@@ -15,6 +15,7 @@ from daskforest.tree.histogram import (
 from daskforest.tree.layout import (
     MAX_CELLS,
     ROW_MASK,
+    SLOT_BIAS,
     SLOT_BINNED,
     SLOT_BUFFER,
     SLOT_FEATURE,
@@ -151,4 +152,4 @@ def order_bins(work: Work, settings: Record, node: Record, slot: int, n_bins: in
         for code in range(slots[SLOT_LOW], slots[SLOT_HIGH] + 1):
             cell = index * stride + max(signed(order[code]) - low + 1, 0) * SLOTS
             cells[cell] += work.level_sums[index * level_stride + code * SLOTS]
-    slots[SLOT_LOW], slots[SLOT_HIGH], slots[SLOT_BINNED] = low, high, BINS_ORDERED
+    slots[SLOT_BIAS], slots[SLOT_HIGH], slots[SLOT_BINNED] = 1 - low, high, BINS_ORDERED

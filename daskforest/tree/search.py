@@ -124,7 +124,7 @@ def _search_slots(work: Work, settings: Record, node: Record, width: int) -> Non
                 n_bins = max(n_bins, work.n_levels[slots[SLOT_FEATURE + slot]])
                 n_unordered += 1
             else:
-                n_bins = max(n_bins, bin_evenly(work, slot, limit))
+                n_bins = max(n_bins, bin_evenly(work, node, slot, limit))
         fill_histogram(work, settings, node, work.histogram, n_bins, 0, width)
         for slot in range(width if n_unordered else 0):
             if slots[SLOT_KIND + slot] == UNORDERED:

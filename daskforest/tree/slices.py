@@ -57,7 +57,7 @@ def cut_slice(arrays: Work, settings: Record, node: Record) -> tuple[int, tuple[
 @kernel
 def choose_bins(arrays: Work, settings: Record, node: Record, slot: int) -> int:
     """Given the whole node's range in the slot. Returns the number of bins."""
-    return bin_evenly(pointers(arrays), slot, bin_limit(settings, node))
+    return bin_evenly(pointers(arrays), node, slot, bin_limit(settings, node))
 
 
 @kernel
