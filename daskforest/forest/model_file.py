@@ -1,5 +1,6 @@
 """The model file: a forest and what its estimator knows. docs/model-file.md describes the format."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from typing import Any, NamedTuple, get_args
 
@@ -7,12 +8,15 @@ import numpy as np
 import safetensors.numpy
 
 from daskforest.forest.archive import (
+    Archive,
     Location,
+    StoredGroup,
     absolute_url,
     open_archive,
     stored_groups,
     write_archive,
 )
+from daskforest.forest.group import GroupSource
 from daskforest.forest.model import Forest, Training
 from daskforest.forest.packing import Shape
 from daskforest.forest.quantiles import N_COVERAGES
@@ -23,6 +27,7 @@ from daskforest.tree.layout import MAX_CLASSES, MAX_ROWS
 from daskforest.tree.sampling import Bagging, Method
 
 MODEL_KIND = "daskforest model"
+_READING_THREADS = 4
 _OUT_OF_BAG = "out-of-bag.safetensors"
 
 
@@ -81,6 +86,15 @@ def write_model(location: Location, model: SavedModel) -> None:
     write_archive(location, MODEL_KIND, contents, forest.groups, extras)
 
 
+def _read_groups(archive: Archive, stored: list[StoredGroup], room: int) -> tuple[GroupSource, ...]:
+    if sum(group.nbytes for group in stored) <= room:
+        with ThreadPoolExecutor(_READING_THREADS) as pool:
+            return tuple(pool.map(lambda group: group.read(archive), stored))
+    for group in stored:  # read once all the same, so that damage shows now
+        group.read(archive)
+    return tuple(stored)
+
+
 def read_model(location: Location, room: int) -> SavedModel:
     """Trees that would take more than `room` bytes stay in the file."""
     with open_archive(absolute_url(location)) as archive:
@@ -97,10 +111,7 @@ def read_model(location: Location, room: int) -> SavedModel:
         )
         shape = shape_of(Forest(schema, classes, width, (), None))
         stored = stored_groups(archive.url, manifest, shape)
-        fits = sum(group.nbytes for group in stored) <= room
-        # Trees that stay behind are read once all the same, so that damage shows now.
-        pairs = ((group, group.read(archive)) for group in stored)
-        groups = tuple(read if fits else group for group, read in pairs)
+        groups = _read_groups(archive, stored, room)
         out_of_bag = None
         if _OUT_OF_BAG in manifest["extras"]:
             try:
