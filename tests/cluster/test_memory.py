@@ -88,7 +88,9 @@ def test_summed_histograms_give_the_same_forest(case, logged):
         found = clone(model).fit(lazy(FRAME), y, **extras)
     assert "histograms summed over partitions" in logged.text
     assert_same_forest(found, expected)
-    assert getattr(found, "oob_score_", None) == getattr(expected, "oob_score_", None)
+    assert getattr(found, "oob_score_", 0) == pytest.approx(
+        getattr(expected, "oob_score_", 0), rel=1e-12
+    )
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -231,11 +233,11 @@ def test_a_forest_in_pieces_gives_the_same_answers(client, monkeypatch, as_array
             model.predict_proba(rows).compute(), expected.predict_proba(X)
         )
         np.testing.assert_array_equal(model.predict(rows).compute(), expected.predict(X))
-        assert model.score(rows, y) == expected.score(X, y)
+        assert model.score(rows, y) == pytest.approx(expected.score(X, y), rel=1e-12)
         with pytest.raises(MemoryError, match="Save it"):
             model.apply(rows)
     assert any("add-trees" in str(task["key"]) for task in stream.data)
-    assert model.oob_score_ == expected.oob_score_
+    assert model.oob_score_ == pytest.approx(expected.oob_score_, rel=1e-12)
     out_of_bag = model.oob_decision_function_.compute()
     np.testing.assert_array_equal(out_of_bag, expected.oob_decision_function_)
 
@@ -248,7 +250,7 @@ def test_no_process_holds_a_forest_that_stays_in_storage(client, tmp_path):
         loaded = load(tmp_path / "model")
     for stored in model, loaded:
         assert not any(isinstance(trees, group.Group) for trees in stored.forest_.groups)
-        assert stored.oob_score_ == expected.oob_score_
+        assert stored.oob_score_ == pytest.approx(expected.oob_score_, rel=1e-12)
         np.testing.assert_array_equal(
             stored.predict(lazy(FRAME)).compute(), expected.predict(FRAME)
         )

@@ -82,7 +82,9 @@ def test_calibration_is_that_of_a_frame_with_text():
 
 
 @pytest.mark.parametrize(
-    "selector", [SelectFromModel(forest()), RFE(forest(), n_features_to_select=2)], ids=type
+    "selector",
+    [SelectFromModel(forest().set_params(n_estimators=100)), RFE(forest(), n_features_to_select=2)],
+    ids=type,
 )
 def test_selectors_keep_the_columns_that_matter(selector):
     frame = pd.DataFrame(X, columns=list("abcdefgh"))
