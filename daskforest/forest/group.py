@@ -10,8 +10,9 @@ from typing import Protocol
 
 import numpy as np
 
-from daskforest.tree.nodes import Tree, join_trees
-from daskforest.tree.traversal import LEAVES, SPLITS, Routes
+from daskforest.tree.nodes import FEATURE_SHIFT, Tree, join_trees
+from daskforest.tree.signposts import LEAVES, SPLITS, write_signposts
+from daskforest.tree.traversal import Routes
 from daskforest.tree.workspace import frozen
 
 GROUP_BYTES = 16 * 2**20  # a group is closed once it is this large
@@ -77,8 +78,12 @@ class Group:
     def routes(self) -> Routes:
         arrays = self.arrays
         words, level_sets = arrays.splits.view(np.int32), arrays.level_sets.view(np.int64)
-        parts: tuple = words, level_sets, arrays.leaf_slots, arrays.values, self.starts
-        return Routes(*map(frozen, parts))
+        words, slots, starts = map(frozen, (words, arrays.leaf_slots, self.starts))
+        feature_bits = (int(arrays.splits["rule"].max(initial=0)) >> FEATURE_SHIFT).bit_length()
+        signposts = np.empty(2 * (len(arrays.splits) + self.n_trees), np.int64)
+        write_signposts(words, slots, starts, feature_bits, signposts)
+        level_sets, values = frozen(level_sets), frozen(arrays.values)
+        return Routes(words, level_sets, slots, values, starts, signposts, feature_bits)
 
 
 class Grouper:

@@ -14,11 +14,14 @@ from daskforest.table.census import infinite_feature_error
 from daskforest.table.fingerprint import Fingerprint
 from daskforest.table.schema import Schema
 from daskforest.table.sparse import as_csr, dense_runs, row_runs
-from daskforest.table.storage import Block, is_plain_numeric
+from daskforest.table.storage import Block, float_type, is_plain_numeric
 from daskforest.table.targets import Classes, split_by_output
+from daskforest.tree.features import Features, features_of, find_irregular, narrowed
+from daskforest.tree.layout import MAX_ROWS
 from daskforest.tree.nodes import Tree
 from daskforest.tree.sampling import Bagging
-from daskforest.tree.traversal import SPLITS, Features, features_of, find_irregular, route_rows
+from daskforest.tree.signposts import SPLITS
+from daskforest.tree.traversal import route_rows
 
 _ALL_ROWS, _NO_SUMS, _NO_LEAVES = (
     np.zeros(0, np.int64),
@@ -28,7 +31,7 @@ _ALL_ROWS, _NO_SUMS, _NO_LEAVES = (
 
 # Each tree takes a run of rows in turn. Small trees stay in the cache, so the run should too; a large
 # tree is read from memory for each run, so the run should be long.
-_RUN_BYTES_PER_TREE_BYTE, _LEAST_RUN_BYTES, _LEAST_RUN_ROWS = 4, 2**18, 256
+_TREE_BYTES_PER_RUN_CELL, _LEAST_RUN_CELLS, _LEAST_RUN_ROWS = 2, 2**17, 256
 
 
 class Training(NamedTuple):
@@ -43,7 +46,6 @@ class Training(NamedTuple):
 class Encoded(NamedTuple):
     """A block of at least one row, ready to go down the trees."""
 
-    matrix: np.ndarray
     features: Features
     plain: bool  # no category and no missing value
 
@@ -112,31 +114,42 @@ class Forest:
 
     def prepare(self, matrix: np.ndarray) -> Encoded:
         """Check a matrix of at least one row from `schema.encode`."""
-        features = features_of(matrix)
-        missing, infinite = find_irregular(features, *matrix.shape)
+        narrow = narrowed(matrix)
+        features = features_of(matrix, narrow)
+        missing, infinite = find_irregular(features.narrow)
         if infinite:
             raise infinite_feature_error(self.schema, int(np.isinf(matrix).any(axis=0).argmax()))
-        return Encoded(matrix, features, not (missing or self._has_categories))
+        return Encoded(features, not (missing or self._has_categories))
 
     def _encoded_runs(self, block: Block) -> Iterator[tuple[slice, Encoded]]:
-        """A dense block whole. A sparse one in runs of rows, each valid until the next is taken."""
+        """Runs of rows, each valid until the next is taken."""
         if not block.shape[0]:
             return
         if not scipy.sparse.issparse(block):
-            yield slice(None), self.prepare(self.schema.encode(block))
+            matrix = self.schema.encode(block)
+            for start in range(0, len(matrix), self._run_rows):
+                rows = slice(start, start + self._run_rows)
+                yield rows, self.prepare(matrix[rows])
             return
         self.schema.positions(block)
         block = as_csr(block)
-        if self.schema.is_numeric and is_plain_numeric(block.dtype):
-            plain = bool(np.isfinite(block.data).all())
-            for rows, dense in dense_runs(block):
-                yield (
-                    rows,
-                    Encoded(dense, features_of(dense), True) if plain else self.prepare(dense),
-                )
-        else:
+        if not (self.schema.is_numeric and is_plain_numeric(block.dtype)):
             for rows in row_runs(block.shape):
                 yield rows, self.prepare(self.schema.encode(block[rows]))
+            return
+        stored = block.data.astype(float_type(block.dtype), copy=False)
+        narrow = narrowed(stored[None])[0]
+        plain = bool(np.isfinite(stored).all())
+        for rows, (matrix, narrow_matrix) in dense_runs(block, stored, narrow):
+            regular = Encoded(features_of(matrix, narrow_matrix), True)
+            yield rows, regular if plain else self.prepare(matrix)
+
+    @cached_property
+    def _run_rows(self) -> int:
+        if self.__sizeof__() < self.nbytes:  # each run would read the stored groups again
+            return MAX_ROWS
+        n_cells = self.nbytes // max(self.n_trees, 1) // _TREE_BYTES_PER_RUN_CELL
+        return max(max(n_cells, _LEAST_RUN_CELLS) // self.schema.n_features, _LEAST_RUN_ROWS)
 
     @cached_property
     def _has_categories(self) -> bool:
@@ -146,7 +159,7 @@ class Forest:
         """Add every tree's values for the rows to `sums`, in tree order."""
         for rows, encoded in self._encoded_runs(block):
             for group in self.groups:
-                _route_in_runs(group.read(), encoded, sums[rows], _NO_LEAVES)
+                _route_all(group.read(), encoded, sums[rows], _NO_LEAVES)
         return sums
 
     def predict(self, block: Block) -> np.ndarray:
@@ -178,22 +191,16 @@ class Forest:
 
 def leaves_of(group: Group, encoded: Encoded) -> np.ndarray:
     """Rows x trees: the number of the leaf that each row reaches."""
-    leaves = np.empty((len(encoded.matrix), group.n_trees), np.int64)
-    _route_in_runs(group, encoded, _NO_SUMS, leaves)
+    leaves = np.empty((encoded.features.n_rows, group.n_trees), np.int64)
+    _route_all(group, encoded, _NO_SUMS, leaves)
     return leaves
 
 
 def add_tree(group: Group, tree: int, encoded: Encoded, rows: np.ndarray, sums: np.ndarray) -> None:
     """Add one tree's values to `sums`, for the given rows alone."""
-    _, features, plain = encoded
-    route_rows(group.routes, tree, tree + 1, features, plain, rows, 0, len(rows), sums, _NO_LEAVES)
+    if len(rows):
+        route_rows(group.routes, tree, tree + 1, encoded.features, rows, sums, _NO_LEAVES)
 
 
-def _route_in_runs(group: Group, encoded: Encoded, sums: np.ndarray, leaves: np.ndarray) -> None:
-    matrix, features, plain = encoded
-    run_bytes = max(_RUN_BYTES_PER_TREE_BYTE * group.nbytes // group.n_trees, _LEAST_RUN_BYTES)
-    run = max(run_bytes // (matrix.shape[1] * matrix.itemsize), _LEAST_RUN_ROWS)
-    routes, n_trees = group.routes, group.n_trees
-    for start in range(0, len(matrix), run):
-        stop = min(start + run, len(matrix))
-        route_rows(routes, 0, n_trees, features, plain, _ALL_ROWS, start, stop, sums, leaves)
+def _route_all(group: Group, encoded: Encoded, sums: np.ndarray, leaves: np.ndarray) -> None:
+    route_rows(group.routes, 0, group.n_trees, encoded.features, _ALL_ROWS, sums, leaves)

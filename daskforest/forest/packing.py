@@ -25,7 +25,7 @@ from daskforest.tree.nodes import (
     n_rank_words,
     n_set_words,
 )
-from daskforest.tree.traversal import N_FIELDS, SPLITS
+from daskforest.tree.signposts import N_FIELDS, SPLITS
 
 _TYPES = {
     "level_sets": np.uint64,

@@ -75,7 +75,7 @@ def _predict_cases(
 ) -> np.ndarray:
     """Rows x cases x width of sums over trees. The first case is the rows as they are."""
     n_rows, n_repeats, width = len(table), table.shape[1] - 1, forest.width
-    plain, all_rows = forest.prepare(table.reshape(-1, table.shape[2])).plain, np.arange(n_rows)
+    encoded, all_rows = forest.prepare(table.reshape(-1, table.shape[2])), np.arange(n_rows)
     cases = np.empty((n_rows, 1 + len(sets) * n_repeats, width))
     for run, set_of in _layers(sets, table.shape[2]):
         changes = np.zeros((n_rows, run.stop - run.start, n_repeats, width))
@@ -83,7 +83,7 @@ def _predict_cases(
         for first, group in forest.read_groups():
             for place in range(group.n_trees):
                 rows = all_rows if is_used is None else np.flatnonzero(is_used[first + place])
-                add_swapped_tree(group, place, swaps, rows, plain)
+                add_swapped_tree(group, place, swaps, rows, encoded)
         cases[:, 0] = swaps.sums
         changed = cases[:, 1 + run.start * n_repeats : 1 + run.stop * n_repeats]
         np.add(changes.reshape(n_rows, -1, width), swaps.sums[:, None], out=changed)

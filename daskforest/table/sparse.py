@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import scipy.sparse
 
-from daskforest.table.storage import Block, float_type
+from daskforest.table.storage import Block
 
 _RUN_CELLS = 2**22
 
@@ -25,14 +25,21 @@ def row_runs(shape: tuple[int, int]) -> Iterator[slice]:
     return (slice(start, min(start + run, shape[0])) for start in range(0, shape[0], run))
 
 
-def dense_runs(block: scipy.sparse.csr_matrix) -> Iterator[tuple[slice, np.ndarray]]:
-    """Each run of rows of an `as_csr` block, in one buffer that the next run overwrites."""
+def dense_runs(
+    block: scipy.sparse.csr_matrix, *versions: np.ndarray
+) -> Iterator[tuple[slice, list[np.ndarray]]]:
+    """Each run of rows of an `as_csr` block, once for each version of its stored values.
+
+    The next run overwrites the same buffers.
+    """
     runs, width = list(row_runs(block.shape)), block.shape[1]
-    cells = np.zeros(runs[0].stop * width, float_type(block.dtype))
+    buffers = [np.zeros(runs[0].stop * width, values.dtype) for values in versions]
     for rows in runs:
         bounds, n_cells = block.indptr[rows.start : rows.stop + 1], (rows.stop - rows.start) * width
         stored = slice(bounds[0], bounds[-1])
         places = np.repeat(np.arange(0, n_cells, width), np.diff(bounds)) + block.indices[stored]
-        cells[places] = block.data[stored]
-        yield rows, cells[:n_cells].reshape(-1, width)
-        cells[places] = 0
+        for cells, values in zip(buffers, versions, strict=True):
+            cells[places] = values[stored]
+        yield rows, [cells[:n_cells].reshape(-1, width) for cells in buffers]
+        for cells in buffers:
+            cells[places] = 0

@@ -3,18 +3,17 @@
 import numpy as np
 
 from daskforest.tree.compiler import inline, routine
+from daskforest.tree.compress import compress_pairs
 from daskforest.tree.histogram import gather_codes
 from daskforest.tree.layout import ROW_MASK, STEP, Work
-from daskforest.tree.pointers import Pointer, Record, advance, pointer, retype, signed
+from daskforest.tree.pointers import Pointer, Record, advance, bit_count, retype, signed
 from daskforest.tree.search import mark_constant
 from daskforest.tree.simd import (
-    Vector,
     as_bits,
     largest,
     load,
     maximum,
     minimum,
-    permute,
     smallest,
     store,
     where,
@@ -33,22 +32,7 @@ def codes_beside_cut(codes: Pointer, n_rows: int, cut: int) -> tuple[int, int]:
     return signed(largest(below)), signed(largest((above & 0) + smallest(above) + 1))
 
 
-def _packing_orders() -> np.ndarray:
-    """For each mask of four words, the order of 32-bit halves that puts the marked words first."""
-    masks = np.arange(1 << _WORDS)[:, None] >> np.arange(_WORDS) & 1
-    words = np.argsort(1 - masks, axis=1, kind="stable")
-    return (2 * words[..., None] + np.arange(2)).astype(np.int32).ravel()
-
-
 _WORDS, _HALVES, _ALL_MARKED = 4, 8, 0b1111
-_PACKING_ORDERS = _packing_orders()
-_N_MARKED = np.array([mask.bit_count() for mask in range(1 << _WORDS)])
-
-
-@inline
-def _store_marked(halves: Pointer, n_stored: int, step: Vector, marks: int) -> None:
-    order = load(pointer(_PACKING_ORDERS), marks * _HALVES, _HALVES)
-    store(halves, 2 * n_stored, permute(step, order))
 
 
 @inline
@@ -61,9 +45,9 @@ def _partition_words(
         step = load(words, 2 * i, _HALVES)
         left = as_bits(load(codes, i, _WORDS) - bias <= cut - bias)
         left &= (1 << min(n_rows - i, _WORDS)) - 1
-        _store_marked(words, n_left, step, left)
-        _store_marked(spill, i - n_left, step, left ^ _ALL_MARKED)
-        n_left += pointer(_N_MARKED)[left]
+        store(words, 2 * n_left, compress_pairs(step, left))
+        store(spill, 2 * (i - n_left), compress_pairs(step, left ^ _ALL_MARKED))
+        n_left += bit_count(left)
     for i in range(0, n_rows - n_left, _WORDS):
         store(words, 2 * (n_left + i), load(spill, 2 * i, _HALVES))
     store(words, 2 * n_rows, beyond)

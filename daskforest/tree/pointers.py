@@ -105,3 +105,9 @@ def bit_length(_typing: Any, _value: Any) -> Any:
         return builder.sub(args[0].type(64), builder.ctlz(args[0], cgutils.false_bit))
 
     return types.int64(types.int64), emit
+
+
+@intrinsic
+def bit_count(_typing: Any, _value: Any) -> Any:
+    """As `int.bit_count`, for a value that is not negative."""
+    return types.int64(types.int64), lambda _c, builder, _s, args: builder.ctpop(args[0])

@@ -196,13 +196,18 @@ def where(_typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
 
 @intrinsic
 def convert(_typing: Any, vector: Any, dtype: Any) -> Any:
-    """Narrow or zero-extend integer lanes."""
+    """Narrow or zero-extend integers, round or widen floats, or truncate floats to integers."""
     kind = VectorType(dtype.instance_type, vector.n_lanes)
 
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        wanted = context.get_value_type(kind)
-        widens = wanted.element.width > args[0].type.element.width
-        return (builder.zext if widens else builder.trunc)(args[0], wanted)
+        if kind == vector:
+            return args[0]
+        widens = kind.dtype.bitwidth > getattr(vector.dtype, "bitwidth", 1)  # a mask has one bit
+        if kind.is_float:
+            change = builder.fpext if widens else builder.fptrunc
+        else:
+            change = builder.fptosi if vector.is_float else builder.zext if widens else builder.trunc
+        return change(args[0], context.get_value_type(kind))
 
     return kind(vector, dtype), emit
 

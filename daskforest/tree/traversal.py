@@ -1,8 +1,8 @@
 """Sending rows down fitted trees.
 
-One row's path is a chain of dependent loads, so the CPU would mostly wait. Here eight rows at a time
-step down a tree side by side, in registers and without branches. After a few steps, those that have
-reached a leaf drop out.
+One row's path is a chain of dependent loads, so the CPU would mostly wait. Here a *pool* of rows takes
+each step together: their loads overlap, and all else is done in vectors, without branches. Every few
+steps, the rows that have reached a leaf make room for new ones.
 """
 
 from typing import NamedTuple
@@ -10,40 +10,71 @@ from typing import NamedTuple
 import numpy as np
 
 from daskforest.tree.compiler import inline, kernel, routine
+from daskforest.tree.compress import compress
+from daskforest.tree.features import Features, exact_value
+from daskforest.tree.layout import STEP
 from daskforest.tree.nodes import (
     FEATURE_SHIFT,
     KIND_MASK,
-    LEFT_WORD,
     LEVEL_SET,
     MISSING_LEFT,
     NUMBER,
     RANK_BITS,
+    RANKED,
+    RANKS_PER_WORD,
     RULE_WORD,
     SPLIT_WORDS,
-    Tree,
     split_words,
     threshold_of,
 )
 from daskforest.tree.pointers import (
     Pointer,
     advance,
+    bit_count,
     bit_length,
     local_buffer,
     pointer,
     pointers,
+    prefetch,
     retype,
     signed,
 )
-
-BATCH = 256  # rows that go down a tree in one call
-_ABREAST, _LATER_STEPS = 8, 6
-_PADDED_BATCH = BATCH + _ABREAST
-_NUMBERS, _GAPS, _LEVELS = 0, 1, 2  # the most that a copy of the descent can meet
-
-N_FIELDS = len(Tree._fields)
-SPLITS, LEVEL_SETS, LEAVES, SLOTS, VALUES = map(
-    Tree._fields.index, ("splits", "level_sets", "leaf_rows", "leaf_slots", "values")
+from daskforest.tree.signposts import (
+    ASK_SPLIT,
+    LEVEL_SETS,
+    N_FIELDS,
+    ROOT,
+    SLOTS,
+    SPLITS,
+    VALUES,
+    first_place,
+    reference_at,
 )
+from daskforest.tree.simd import (
+    Vector,
+    as_bits,
+    convert,
+    first_lanes,
+    gather,
+    load,
+    minimum,
+    splat,
+    store,
+    view,
+    where,
+)
+
+BATCH = 2048  # rows that go down a tree in one call
+PADDED_BATCH = BATCH + STEP
+_POOL, _STEPS_PER_ROUND = 96, 4
+# Rows are fetched ahead of their turn, unless they are so wide that a path reads little of each.
+_ROWS_AHEAD, _WIDEST_FETCHED, _LINE = 16, 128, 16
+_INFINITY_BITS = 0x7F800000
+
+# What the pool holds for each row: its number, its place, the two halves of the signpost there, and
+# the cell of the matrix that the signpost asks for. The last two are scratch for categories.
+_SPAN = _POOL + STEP
+_ROW, _PLACE, _LINK, _TEST, _CELL, _ENTRY, _MASK, _POOL_SIZE = range(0, 8 * _SPAN, _SPAN)
 
 
 class Routes(NamedTuple):
@@ -54,117 +85,179 @@ class Routes(NamedTuple):
     leaf_slots: np.ndarray
     values: np.ndarray
     starts: np.ndarray  # (trees + 1) x N_FIELDS: where each tree begins in each array of a `Tree`
-
-
-class Features(NamedTuple):
-    """A float matrix of any layout: value (row, feature) is first[row * row_step + feature * step]."""
-
-    first: np.ndarray
-    row_step: int
-    feature_step: int
-
-
-def features_of(matrix: np.ndarray) -> Features:
-    """View a matrix that has at least one row. One type for every layout means one compilation."""
-    first = matrix[0, :1]
-    first.flags.writeable = False
-    return Features(first, *(stride // matrix.itemsize for stride in matrix.strides))
-
-
-@inline
-def _compares_right(split: Pointer, value: float) -> bool:
-    missing_right = split[RULE_WORD] & MISSING_LEFT == 0
-    return (value > threshold_of(split)[0]) | ((value != value) & missing_right)
+    signposts: np.ndarray
+    feature_bits: int
 
 
 @inline
 def goes_right(split: Pointer, value: float, level_sets: Pointer) -> bool:
+    """What a split means, for one value."""
     rule = split[RULE_WORD]
+    missing_right = rule & MISSING_LEFT == 0
     if rule & KIND_MASK == NUMBER or value != value:
-        return _compares_right(split, value)
+        return (value > threshold_of(split)[0]) | ((value != value) & missing_right)
     level, packed = signed(value), signed(threshold_of(split)[0])
     if rule & KIND_MASK == LEVEL_SET:
         return (level_sets[packed + (level >> 6)] >> (level & 63)) & 1 == 0
     rank = retype(advance(level_sets, packed >> RANK_BITS), np.uint16)[level]
-    return (rank > packed & 0xFFFF) | ((rank == 0) & (rule & MISSING_LEFT == 0))
+    return (rank > packed & 0xFFFF) | ((rank == 0) & missing_right)
+
+
+class _Walk(NamedTuple):
+    """One tree, the matrix, and the pool that is on its way."""
+
+    signposts: Pointer
+    feature_bits: int
+    splits: Pointer
+    level_sets: Pointer
+    n_set_words: int
+    features: Features
+    pool: Pointer
 
 
 @inline
-def _child(split: Pointer, row: Pointer, step: int, level_sets: Pointer, meets: int) -> int:
-    value = row[(signed(split[RULE_WORD]) >> FEATURE_SHIFT) * step]
-    if meets == _NUMBERS:
-        return signed(split[LEFT_WORD + (value > threshold_of(split)[0])])
-    if meets == _GAPS:
-        return signed(split[LEFT_WORD + _compares_right(split, value)])
-    return signed(split[LEFT_WORD + goes_right(split, value, level_sets)])
-
-
-@inline
-def _descend(
-    routes: Routes,
-    tree: int,
-    features: Features,
-    rows: Pointer,
-    n_rows: int,
-    leaves: Pointer,
-    meets: int,
-) -> None:
-    start = advance(routes.starts, tree * N_FIELDS)
-    splits = advance(routes.splits, start[SPLITS] * SPLIT_WORDS)
-    level_sets = advance(routes.level_sets, start[LEVEL_SETS])
-    n_splits = start[N_FIELDS + SPLITS] - start[SPLITS]
-    active, offsets = local_buffer(np.int64, _PADDED_BATCH), local_buffer(np.int64, _PADDED_BATCH)
-    reached, at = local_buffer(np.int64, _PADDED_BATCH), local_buffer(np.int64, _ABREAST)
-    for i in range(n_rows):
-        active[i], offsets[i], reached[i], leaves[i] = i, rows[i], 0, -1
-    n_active, n_steps = n_rows if n_splits else 0, bit_length(n_splits)
-    while n_active:
-        for i in range(_ABREAST):
-            offsets[n_active + i], reached[n_active + i] = offsets[0], 0
-        for first in range(0, n_active, _ABREAST):
-            for i in range(_ABREAST):
-                at[i] = reached[first + i]
-            for _ in range(n_steps):
-                for i in range(_ABREAST):
-                    row, split = (
-                        advance(features.first, offsets[first + i]),
-                        split_words(splits, at[i]),
-                    )
-                    child = _child(split, row, features.feature_step, level_sets, meets)
-                    # A split's number is above its parent's and a leaf's reference is negative, so a
-                    # row that has arrived waits at its last split.
-                    reached[first + i], at[i] = child, max(at[i], child)
-        # A loop of its own: a store whose address waits for a child would hold up the next rows' loads.
-        n_following = 0
-        for i in range(n_active):
-            row_idx, offset, child = active[i], offsets[i], reached[i]
-            leaves[row_idx] = child
-            active[n_following], offsets[n_following], reached[n_following] = row_idx, offset, child
-            n_following += child >= 0
-        n_active, n_steps = n_following, _LATER_STEPS
+def _arrive(walk: _Walk, i: int, posts: Vector) -> None:
+    """Note the signposts that STEP rows have come to."""
+    pool, links = walk.pool, convert(posts, np.uint32)
+    features = (links >> FEATURE_SHIFT) & ((1 << walk.feature_bits) - 1)
+    store(pool, _LINK + i, links)
+    store(pool, _TEST + i, convert(posts >> 32, np.uint32))
+    store(pool, _CELL + i, load(pool, _ROW + i, STEP) * walk.features.n_features + features)
 
 
 @routine
-def find_leaves(
-    routes: Routes,
-    tree: int,
-    features: Features,
-    rows: Pointer,
-    n_rows: int,
-    leaves: Pointer,
-    plain: bool,
-) -> None:
-    """Write the leaf references of up to BATCH rows, each given as `row * row_step`.
+def _ask_splits(walk: _Walk, i: int, lanes: int, places: Pointer) -> None:
+    while lanes:
+        lane = bit_length(lanes) - 1
+        lanes ^= 1 << lane
+        number = reference_at(walk.splits, 1, signed(places[lane]))
+        split, row = split_words(walk.splits, number), signed(walk.pool[_ROW + i + lane])
+        value = exact_value(walk.features, row, split[RULE_WORD] >> FEATURE_SHIFT)
+        walk.pool[_PLACE + i + lane] = 2 * number + 2 + goes_right(split, value, walk.level_sets)
 
-    `plain` promises that there is no category and no missing value.
+
+@inline
+def _compare(walk: _Walk, i: int, is_careful: bool, has_levels: bool, always_asks: int) -> None:
+    """Move STEP rows on, but for those at a category: note where its answer is."""
+    pool, values = walk.pool, gather(walk.features.narrow, walk.pool, _CELL + i, STEP)
+    links, tests = load(pool, _LINK + i, STEP), load(pool, _TEST + i, STEP)
+    kinds, present = links & KIND_MASK, values == values
+    # A missing value counts as infinity, with the MISSING_LEFT bit for its sign.
+    filled = where(present, values, view((links << 31) | _INFINITY_BITS, np.float32))
+    right = convert(filled > view(tests, np.float32), np.uint32)
+    asking = as_bits(kinds == ASK_SPLIT)
+    if is_careful:
+        bits = view(values, np.uint32)
+        is_near = ((bits & walk.features.is_rounded * 1) != 0) & (bits - tests + 2 <= 4)
+        asking = (asking | as_bits(is_near & (kinds == NUMBER)) | always_asks) & as_bits(links != 0)
+    if has_levels:
+        is_set, is_ranked = kinds == LEVEL_SET, kinds == RANKED
+        looks_up = (is_set | is_ranked) & present & (splat(np.int32(always_asks), STEP) == 0)
+        levels = view(convert(where(looks_up, values, 0), np.int32), np.uint32)
+        table = splat(np.uint32(walk.n_set_words), STEP) - (tests >> RANK_BITS)
+        entries = where(is_set, tests, table) * RANKS_PER_WORD + where(is_set, levels >> 4, levels)
+        masks = where(looks_up, where(is_set, splat(np.uint32(1), STEP) << (levels & 15), 0xFFFF), 0)
+        store(pool, _ENTRY + i, where(looks_up, entries, 0))
+        store(pool, _MASK + i, masks)
+        right = where(looks_up, 0, right)
+    places = load(pool, _PLACE + i, STEP)
+    hops = links >> (walk.feature_bits + FEATURE_SHIFT)
+    store(pool, _PLACE + i, places + hops + minimum(right, hops))
+    if asking:
+        former = local_buffer(np.uint32, STEP)
+        store(former, 0, places)
+        _ask_splits(walk, i, asking, former)
+
+
+@inline
+def _look_up_levels(walk: _Walk, i: int) -> None:
+    pool, masks = walk.pool, load(walk.pool, _MASK + i, STEP)
+    entries = gather(retype(walk.level_sets, np.uint16), pool, _ENTRY + i, STEP)
+    found, links = convert(entries, np.uint32) & masks, load(pool, _LINK + i, STEP)
+    is_ranked = masks == 0xFFFF
+    by_rank = where(found == 0, (links & MISSING_LEFT) == 0, found > load(pool, _TEST + i, STEP) & 0xFFFF)
+    right = where(is_ranked, by_rank, (found == 0) & (masks != 0))
+    store(pool, _PLACE + i, load(pool, _PLACE + i, STEP) + convert(right, np.uint32))
+
+
+@inline
+def _fetch_rows(features: Features, rows: Pointer, first: int, n_rows: int) -> None:
+    if _LINE // 2 < features.n_features <= _WIDEST_FETCHED:
+        for i in range(first, min(first + STEP, n_rows)):
+            for cell in range(0, features.n_features, _LINE):
+                prefetch(features.narrow, signed(rows[i]) * features.n_features + cell)
+
+
+@routine
+def descend(
+    routes: Routes, tree: int, features: Features, rows: Pointer, n_rows: int, reached: Pointer
+) -> None:
+    """Send up to BATCH rows down a tree. `rows` is uint32, ascending, and padded to a whole STEP.
+
+    `reached` gets three runs of PADDED_BATCH, in order of arrival: rows, places, and leaves' slots.
     """
-    start = advance(routes.starts, tree * N_FIELDS)
-    if plain:
-        _descend(routes, tree, features, rows, n_rows, leaves, _NUMBERS)
-    elif start[N_FIELDS + LEVEL_SETS] == start[LEVEL_SETS]:
-        _descend(routes, tree, features, rows, n_rows, leaves, _GAPS)
+    start, pool = advance(routes.starts, tree * N_FIELDS), local_buffer(np.uint32, _POOL_SIZE)
+    walk = _Walk(
+        advance(routes.signposts, first_place(routes.starts, tree)),
+        routes.feature_bits,
+        advance(routes.splits, start[SPLITS] * SPLIT_WORDS),
+        advance(routes.level_sets, start[LEVEL_SETS]),
+        start[N_FIELDS + LEVEL_SETS] - start[LEVEL_SETS],
+        features,
+        pool,
+    )
+    # Cells are numbered in 32 bits. Past that they wrap round, still inside the matrix.
+    always_asks = 0xFF * (features.n_rows * features.n_features >> 32 > 0)
+    n_taken = n_active = n_reached = 0
+    while n_reached < n_rows:
+        while (n_active + STEP <= _POOL) & (n_taken < n_rows):
+            store(pool, _ROW + n_active, load(rows, n_taken, STEP))
+            store(pool, _PLACE + n_active, splat(np.uint32(ROOT), STEP))
+            _arrive(walk, n_active, splat(walk.signposts[ROOT], STEP))
+            n_new = min(STEP, n_rows - n_taken)
+            _fetch_rows(features, rows, n_taken + _ROWS_AHEAD, n_rows)
+            n_taken, n_active = n_taken + n_new, n_active + n_new
+        for field in range(0, _ENTRY, _SPAN):  # spare lanes rest at place 0, which is like a leaf
+            store(pool, field + n_active, splat(np.uint32(0), STEP))
+        for _ in range(_STEPS_PER_ROUND):
+            if walk.n_set_words:
+                for i in range(0, n_active, STEP):
+                    _compare(walk, i, True, True, always_asks)
+                for i in range(0, n_active, STEP):
+                    _look_up_levels(walk, i)
+            elif features.is_rounded | always_asks:
+                for i in range(0, n_active, STEP):
+                    _compare(walk, i, True, False, always_asks)
+            else:
+                for i in range(0, n_active, STEP):
+                    _compare(walk, i, False, False, 0)
+            for i in range(0, n_active, STEP):
+                _arrive(walk, i, gather(walk.signposts, pool, _PLACE + i, STEP))
+        n_following = 0
+        for i in range(0, n_active, STEP):
+            moving = as_bits(load(pool, _LINK + i, STEP) != 0)
+            arrived = as_bits(first_lanes(n_active - i, STEP)) & ~moving
+            store(reached, n_reached, compress(load(pool, _ROW + i, STEP), arrived))
+            store(reached, PADDED_BATCH + n_reached, compress(load(pool, _PLACE + i, STEP), arrived))
+            store(reached, 2 * PADDED_BATCH + n_reached, compress(load(pool, _TEST + i, STEP), arrived))
+            for field in range(0, _ENTRY, _SPAN):
+                store(pool, field + n_following, compress(load(pool, field + i, STEP), moving))
+            n_following, n_reached = n_following + bit_count(moving), n_reached + bit_count(arrived)
+        n_active = n_following
+
+
+REACHED_SIZE = 3 * PADDED_BATCH
+
+
+@inline
+def _add_slot(values: Pointer, slot: int, width: int, sums: Pointer) -> None:
+    if slot < 0:
+        sums[~slot] += 1.0
+    elif width == 1:
+        sums[0] += values[slot]
     else:
-        _descend(routes, tree, features, rows, n_rows, leaves, _LEVELS)
+        for index in range(width):
+            sums[index] += values[slot * width + index]
 
 
 @inline
@@ -172,14 +265,15 @@ def add_leaf(routes: Routes, tree: int, leaf: int, width: int, sums: Pointer) ->
     start = advance(routes.starts, tree * N_FIELDS)
     has_slots = start[N_FIELDS + SLOTS] > start[SLOTS]
     slot = routes.leaf_slots[start[SLOTS] + leaf] if has_slots else leaf
-    if slot < 0:
-        sums[~slot] += 1.0
-    elif width == 1:
-        sums[0] += routes.values[start[VALUES] + slot]
-    else:
-        values = advance(routes.values, (start[VALUES] + slot) * width)
-        for index in range(width):
-            sums[index] += values[index]
+    _add_slot(advance(routes.values, start[VALUES] * width), slot, width, sums)
+
+
+@inline
+def leaf_reached(routes: Routes, tree: int, reached: Pointer, i: int) -> int:
+    start = advance(routes.starts, tree * N_FIELDS)
+    splits = advance(routes.splits, start[SPLITS] * SPLIT_WORDS)
+    n_splits = start[N_FIELDS + SPLITS] - start[SPLITS]
+    return ~reference_at(splits, n_splits, signed(reached[PADDED_BATCH + i]))
 
 
 @kernel
@@ -188,49 +282,28 @@ def route_rows(
     first_tree: int,
     stop_tree: int,
     feature_arrays: Features,
-    plain: bool,
-    chosen: np.ndarray,
-    first_row: int,
-    stop_row: int,
+    rows: np.ndarray,
     sums: np.ndarray,
     found: np.ndarray,
 ) -> None:
     """Add each tree's values to `sums` in tree order or, if that is empty, note its leaves in `found`.
 
-    The rows are `first_row:stop_row`, of `chosen` if that is not empty.
+    Empty `rows` stand for all of them.
     """
-    routes, features = pointers(route_arrays), pointers(feature_arrays)
-    rows, offsets = local_buffer(np.int64, BATCH), local_buffer(np.int64, BATCH)
-    leaves, width = local_buffer(np.int32, BATCH), sums.shape[1]
+    routes, features, width = pointers(route_arrays), pointers(feature_arrays), sums.shape[1]
+    batch, reached = local_buffer(np.uint32, PADDED_BATCH), local_buffer(np.uint32, REACHED_SIZE)
+    slots = advance(retype(reached, np.int32), 2 * PADDED_BATCH)
+    n_rows = len(rows) or features.n_rows
     for tree in range(first_tree, stop_tree):
-        for first in range(first_row, stop_row, BATCH):
-            n_rows = min(BATCH, stop_row - first)
-            for i in range(n_rows):
-                rows[i] = pointer(chosen)[first + i] if len(chosen) else first + i
-                offsets[i] = rows[i] * features.row_step
-            find_leaves(routes, tree, features, offsets, n_rows, leaves, plain)
-            if width:
-                for i in range(n_rows):
-                    add_leaf(
-                        routes, tree, ~leaves[i], width, advance(pointer(sums), rows[i] * width)
-                    )
-            else:
-                for i in range(n_rows):
-                    pointer(found)[rows[i] * found.shape[1] + tree] = ~leaves[i]
-
-
-@kernel
-def find_irregular(features: Features, n_rows: int, n_features: int) -> tuple[bool, bool]:
-    """Whether any value is missing, and whether any is infinite."""
-    n_lines, length, line_step = n_rows, n_features, features.row_step
-    if features.feature_step != 1:  # encoded features are contiguous one way or the other
-        n_lines, length, line_step = n_features, n_rows, features.feature_step
-    if line_step == length:
-        n_lines, length = 1, n_lines * length
-    missing = infinite = False
-    for index in range(n_lines):
-        line = advance(pointer(features.first), index * line_step)
-        for i in range(length):
-            missing |= line[i] != line[i]
-            infinite |= abs(line[i]) == np.inf
-    return missing, infinite
+        values = advance(routes.values, routes.starts[tree * N_FIELDS + VALUES] * width)
+        for first in range(0, n_rows, BATCH):
+            n_batch = min(BATCH, n_rows - first)
+            for i in range(n_batch):
+                batch[i] = pointer(rows)[first + i] if len(rows) else first + i
+            descend(routes, tree, features, batch, n_batch, reached)
+            for i in range(n_batch if width else 0):
+                own = advance(pointer(sums), signed(reached[i]) * width)
+                _add_slot(values, signed(slots[i]), width, own)
+            for i in range(0 if width else n_batch):
+                place = signed(reached[i]) * found.shape[1] + tree
+                pointer(found)[place] = leaf_reached(routes, tree, reached, i)

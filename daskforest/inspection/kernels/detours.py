@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from daskforest.forest.group import Group
+from daskforest.forest.model import Encoded
 from daskforest.tree.compiler import inline, kernel
+from daskforest.tree.features import Features
 from daskforest.tree.nodes import (
     FEATURE_SHIFT,
     LEFT_WORD,
@@ -19,19 +21,19 @@ from daskforest.tree.nodes import (
     split_words,
     threshold_of,
 )
-from daskforest.tree.pointers import Pointer, advance, local_buffer, pointer, pointers, prefetch
+from daskforest.tree.pointers import Pointer, advance, local_buffer, pointer, pointers, prefetch, signed
+from daskforest.tree.signposts import LEVEL_SETS, N_FIELDS, SPLITS
 from daskforest.tree.traversal import (
-    BATCH,
-    LEVEL_SETS,
-    N_FIELDS,
-    SPLITS,
-    Features,
+    PADDED_BATCH,
+    REACHED_SIZE,
     Routes,
     add_leaf,
-    find_leaves,
+    descend,
     goes_right,
+    leaf_reached,
 )
 
+_BATCH = 256
 _QUEUE = 512  # detours that are walked together
 # A detour's fields: its node, set, row's and donor's places in the table, total, and former leaf.
 _NODE, _SET, _OWN, _DONOR, _TOTAL, _FORMER, _N_WORDS = 0, 1, 2, 3, 4, 5, 6
@@ -96,6 +98,7 @@ def _walk(
     routes: Routes,
     tree: int,
     swap_arrays: Swaps,
+    features: Features,
     rows: np.ndarray,
     last_row: Pointer,
     queue: Pointer,
@@ -105,23 +108,23 @@ def _walk(
 ) -> None:
     swaps, n_features = pointers(swap_arrays), swap_arrays.table.shape[2]
     _, n_sets, n_repeats, width = swap_arrays.changes.shape
-    features = Features(swaps.table, (1 + n_repeats) * n_features, 1)
     start = advance(routes.starts, tree * N_FIELDS)
     splits = advance(routes.splits, start[SPLITS] * SPLIT_WORDS)
     level_sets = advance(routes.level_sets, start[LEVEL_SETS])
     root = 0 if start[N_FIELDS + SPLITS] > start[SPLITS] else -1
-    offsets, leaves = local_buffer(np.int64, BATCH), local_buffer(np.int32, BATCH)
-    for first in range(0, len(rows), BATCH):
-        n_rows, n_queued = min(BATCH, len(rows) - first), 0
+    batch, reached = local_buffer(np.uint32, PADDED_BATCH), local_buffer(np.uint32, REACHED_SIZE)
+    for first in range(0, len(rows), _BATCH):
+        n_rows, n_queued = min(_BATCH, len(rows) - first), 0
         for i in range(n_rows):
-            offsets[i] = pointer(rows)[first + i] * features.row_step
-        find_leaves(routes, tree, features, offsets, n_rows, leaves, plain)
+            batch[i] = pointer(rows)[first + i] * (1 + n_repeats)
+        descend(routes, tree, features, batch, n_rows, reached)
         for i in range(n_rows * width):
             formers[i] = 0.0
         for i in range(n_rows):
-            row, own, node = pointer(rows)[first + i], offsets[i], root
-            add_leaf(routes, tree, ~leaves[i], width, advance(formers, i * width))
-            add_leaf(routes, tree, ~leaves[i], width, advance(swaps.sums, row * width))
+            row, leaf = signed(reached[i]) // (1 + n_repeats), leaf_reached(routes, tree, reached, i)
+            own, node = signed(reached[i]) * n_features, root
+            add_leaf(routes, tree, leaf, width, advance(formers, i * width))
+            add_leaf(routes, tree, leaf, width, advance(swaps.sums, row * width))
             while node >= 0:
                 split = split_words(splits, node)
                 feature = split[RULE_WORD] >> FEATURE_SHIFT
@@ -150,6 +153,7 @@ def _add_tree(
     route_arrays: Routes,
     tree: int,
     swaps: Swaps,
+    feature_arrays: Features,
     rows: np.ndarray,
     last_row: np.ndarray,
     queue: np.ndarray,
@@ -157,18 +161,19 @@ def _add_tree(
     formers: np.ndarray,
     plain: bool,
 ) -> None:
-    routes = pointers(route_arrays)
+    routes, features = pointers(route_arrays), pointers(feature_arrays)
     scratch = pointer(last_row), pointer(queue), pointer(active), pointer(formers)
     if plain:
-        _walk(routes, tree, swaps, rows, scratch[0], scratch[1], scratch[2], scratch[3], True)
+        _walk(routes, tree, swaps, features, rows, scratch[0], scratch[1], scratch[2], scratch[3], True)
     else:
-        _walk(routes, tree, swaps, rows, scratch[0], scratch[1], scratch[2], scratch[3], False)
+        _walk(routes, tree, swaps, features, rows, scratch[0], scratch[1], scratch[2], scratch[3], False)
 
 
-def add_swapped_tree(group: Group, tree: int, swaps: Swaps, rows: np.ndarray, plain: bool) -> None:
-    """Add one tree to the totals of the given rows. `plain` is as for `find_leaves`."""
+def add_swapped_tree(group: Group, tree: int, swaps: Swaps, rows: np.ndarray, encoded: Encoded) -> None:
+    """Add one tree to the totals of the given rows. `encoded` has every row of the table."""
     _, n_sets, n_repeats, width = swaps.changes.shape
     room = _QUEUE + n_repeats
-    last_row, formers = np.full(n_sets * n_repeats, -1), np.empty(BATCH * width)
+    last_row, formers = np.full(n_sets * n_repeats, -1), np.empty(_BATCH * width)
     queue, active = np.empty(room * _N_WORDS, np.int64), np.empty(room, np.int64)
-    _add_tree(group.routes, tree, swaps, rows, last_row, queue, active, formers, plain)
+    features, plain = encoded
+    _add_tree(group.routes, tree, swaps, features, rows, last_row, queue, active, formers, plain)

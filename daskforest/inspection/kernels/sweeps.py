@@ -23,7 +23,8 @@ from daskforest.tree.nodes import (
     threshold_of,
 )
 from daskforest.tree.pointers import Pointer, advance, pointer, pointers
-from daskforest.tree.traversal import LEVEL_SETS, N_FIELDS, SPLITS, Routes, add_leaf, goes_right
+from daskforest.tree.signposts import LEVEL_SETS, N_FIELDS, SPLITS
+from daskforest.tree.traversal import Routes, add_leaf, goes_right
 
 _FRAME = 7  # a node's reference, then the start and stop of its run of each axis
 

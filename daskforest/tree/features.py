@@ -1,0 +1,92 @@
+"""The matrix that traversal reads: float32 in C order, so that a row takes few cache lines.
+
+A float64 that has no equal among them is rounded and made odd. Next to a threshold, an odd value may be
+on the wrong side, and there traversal reads the original.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from daskforest.tree.compiler import inline, kernel
+from daskforest.tree.pointers import Pointer, advance, pointer
+from daskforest.tree.simd import view
+from daskforest.tree.workspace import frozen
+
+_LARGEST = float(np.finfo(np.float32).max)
+_BAND = 64  # rows that are transposed together
+_NO_ORIGINAL = frozen(np.zeros(1))
+
+
+class Features(NamedTuple):
+    narrow: np.ndarray
+    n_rows: int
+    n_features: int
+    # The float64 value (row, feature) is original[row * row_step + feature * feature_step].
+    original: np.ndarray
+    row_step: int
+    feature_step: int
+    is_rounded: bool
+
+
+def _strided(matrix: np.ndarray) -> tuple[np.ndarray, int, int]:
+    """One type for every layout means one compilation."""
+    first = matrix[0, :1]
+    first.flags.writeable = False
+    return first, matrix.strides[0] // matrix.itemsize, matrix.strides[1] // matrix.itemsize
+
+
+def narrowed(matrix: np.ndarray) -> np.ndarray:
+    if matrix.dtype == np.float32 or not matrix.size:
+        return np.ascontiguousarray(matrix, np.float32)
+    narrow = np.empty(matrix.shape, np.float32)
+    _narrow_all(*_strided(matrix), narrow)
+    return narrow
+
+
+def features_of(matrix: np.ndarray, narrow: np.ndarray) -> Features:
+    """Given a float matrix of at least one row, and the same `narrowed`."""
+    is_rounded = matrix.dtype != np.float32
+    original = _strided(matrix) if is_rounded else (_NO_ORIGINAL, 0, 0)
+    return Features(frozen(narrow), narrow.shape[0], narrow.shape[1], *original, is_rounded)
+
+
+@inline
+def exact_value(features: Features, row: int, feature: int) -> float:
+    if features.is_rounded:
+        return features.original[row * features.row_step + feature * features.feature_step]
+    return features.narrow[row * features.n_features + feature]
+
+
+@inline
+def _narrow_line(source: Pointer, target: Pointer, step: int, length: int) -> None:
+    for i in range(length):
+        value = source[i]
+        bound = np.inf if abs(value) == np.inf else _LARGEST
+        nearest = np.float32(bound if value > bound else -bound if value < -bound else value)
+        bits = np.uint32(view(nearest, np.uint32) | (nearest != value))
+        target[i * step] = view(bits, np.float32)
+
+
+@kernel
+def _narrow_all(first: np.ndarray, row_step: int, feature_step: int, narrow: np.ndarray) -> None:
+    """The source is contiguous along its rows or along its features."""
+    source, target, (n_rows, n_features) = pointer(first), pointer(narrow), narrow.shape
+    if feature_step == 1 and row_step == n_features:
+        _narrow_line(source, target, 1, narrow.size)
+        return
+    for row in range(0, n_rows, _BAND):
+        for feature in range(n_features):
+            line = advance(source, row * row_step + feature * feature_step)
+            column = advance(target, row * n_features + feature)
+            _narrow_line(line, column, n_features, min(_BAND, n_rows - row))
+
+
+@kernel
+def find_irregular(narrow: np.ndarray) -> tuple[bool, bool]:
+    """Whether any value is missing, and whether any is infinite."""
+    values, missing, infinite = pointer(narrow), np.int32(0), np.int32(0)
+    for i in range(narrow.size):
+        missing = np.int32(missing | (values[i] != values[i]))
+        infinite = np.int32(infinite | (abs(values[i]) == np.inf))
+    return missing != 0, infinite != 0
