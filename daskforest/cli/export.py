@@ -7,7 +7,7 @@ from daskforest.cli.session import show
 from daskforest.estimators.persistence import load
 from daskforest.export import to_onnx, to_treelite
 from daskforest.export.onnx_features import described_inputs
-from daskforest.forest.archive import absolute_url
+from daskforest.forest.locations import absolute_url
 from daskforest.inspection.display import printable, text_table
 from daskforest.io.output import check_writable, exists
 

@@ -15,7 +15,8 @@ from daskforest.estimators.forests import (
     RandomForestRegressor,
 )
 from daskforest.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
-from daskforest.forest.archive import Location, blaming_file
+from daskforest.forest.archive import blaming_file
+from daskforest.forest.locations import Location
 from daskforest.forest.merging import merge_forests, refuse_duplicates
 from daskforest.forest.model_file import read_model
 from daskforest.forest.values import from_json

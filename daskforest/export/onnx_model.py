@@ -10,7 +10,7 @@ from daskforest.export.common import forest_of, plain_labels
 from daskforest.export.onnx_features import add_features, input_names
 from daskforest.export.onnx_graph import ML_DOMAIN, Graph, Value
 from daskforest.export.onnx_trees import LEAST_BYTES_PER_SPLIT, N_LISTS, Layer, layers, rank_tables
-from daskforest.forest.archive import Location, replacing
+from daskforest.forest.locations import Location, replacing
 from daskforest.forest.model import Forest
 
 MAX_BYTES = 2**31 - 2**20  # protobuf's limit, less room for the nodes after the trees

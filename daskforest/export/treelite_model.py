@@ -16,7 +16,7 @@ from daskforest.export.common import (
     splits_by_feature,
 )
 from daskforest.extras import import_extra
-from daskforest.forest.archive import Location, replacing
+from daskforest.forest.locations import Location, replacing
 from daskforest.forest.model import Forest
 from daskforest.forest.structure import NO_NODE, Structure, by_output
 from daskforest.table.columns import Column

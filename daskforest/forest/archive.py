@@ -4,59 +4,24 @@ import contextlib
 import hashlib
 import json
 import os
-import uuid
 import zipfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import Any
 
 import fsspec
-from fsspec.implementations.local import LocalFileSystem
 
 import daskforest
 from daskforest.forest.group import Group, GroupSource
+from daskforest.forest.locations import Location, replacing
 from daskforest.forest.packing import Shape, pack, unpack
 
 FORMAT_VERSION = 1
 _MANIFEST = "manifest.json"
 
-Location = str | os.PathLike[str]
-
 
 class ModelFileError(ValueError):
     """A file is not a daskforest model, is damaged, or is from a later release."""
-
-
-def absolute_url(location: Location) -> str:
-    """The same place, whatever the working folder of the process that opens it."""
-    filesystem, path = fsspec.url_to_fs(os.fspath(location))
-    return path if isinstance(filesystem, LocalFileSystem) else os.fspath(location)
-
-
-@contextlib.contextmanager
-def replacing(location: Location) -> Iterator[IO[bytes]]:
-    """Write beside the file and move into place, so that a failure leaves the old one whole."""
-    filesystem, path = fsspec.url_to_fs(os.fspath(location))
-    is_local = isinstance(filesystem, LocalFileSystem)
-    path = os.path.realpath(path) if is_local else path
-    if filesystem.isdir(path):
-        raise IsADirectoryError(f"{location} is a folder, not a file.")
-    if is_local and not os.path.isdir(os.path.dirname(path)):
-        raise FileNotFoundError(f"Cannot write {location}: its folder does not exist.")
-    unfinished = f"{path}.{uuid.uuid4().hex[:8]}.partial"
-    try:
-        with filesystem.open(unfinished, "wb") as file:
-            if is_local and os.path.exists(path):
-                os.chmod(unfinished, os.stat(path).st_mode)  # a private file stays private
-            yield file
-            if is_local:
-                file.flush()
-                os.fsync(file.fileno())
-        filesystem.mv(unfinished, path)
-    except BaseException:
-        with contextlib.suppress(OSError):
-            filesystem.rm_file(unfinished)
-        raise
 
 
 def _digest(data: bytes) -> str:
@@ -71,7 +36,11 @@ def write_archive(
     extras: dict[str, bytes] | None = None,
 ) -> dict[str, Any]:
     """Write one group at a time, and return the manifest."""
-    manifest = {"format": kind, "version": FORMAT_VERSION, "written_by": daskforest.__version__}
+    manifest: dict[str, Any] = {
+        "format": kind,
+        "version": FORMAT_VERSION,
+        "written_by": daskforest.__version__,
+    }
     manifest |= json.loads(json.dumps(contents)) | {"groups": [], "extras": {}}
     with replacing(location) as file, zipfile.ZipFile(file, "w") as archive:
 
@@ -83,7 +52,7 @@ def write_archive(
             member = f"trees/{index:06}.safetensors"
             data = group.read_bytes() if isinstance(group, StoredGroup) else pack(group.read())
             sizes = {"n_trees": group.n_trees, "n_nodes": group.n_nodes, "nbytes": group.nbytes}
-            manifest["groups"].append({"member": member, "sha256": write(member, data), **sizes})  # type: ignore[attr-defined]
+            manifest["groups"].append({"member": member, "sha256": write(member, data), **sizes})
         manifest["extras"] = {
             member: write(member, data) for member, data in (extras or {}).items()
         }

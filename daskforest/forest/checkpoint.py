@@ -15,15 +15,14 @@ import fsspec
 
 import daskforest
 from daskforest.forest.archive import (
-    Location,
     ModelFileError,
     StoredGroup,
-    absolute_url,
     open_archive,
     stored_groups,
     write_archive,
 )
 from daskforest.forest.group import Group
+from daskforest.forest.locations import Location, absolute_url
 from daskforest.forest.model import Forest
 from daskforest.forest.model_file import shape_of, training_to_json
 from daskforest.tree.nodes import Tree

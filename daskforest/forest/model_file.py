@@ -9,14 +9,13 @@ import safetensors.numpy
 
 from daskforest.forest.archive import (
     Archive,
-    Location,
     StoredGroup,
-    absolute_url,
     open_archive,
     stored_groups,
     write_archive,
 )
 from daskforest.forest.group import GroupSource
+from daskforest.forest.locations import Location, absolute_url
 from daskforest.forest.model import Forest, Training
 from daskforest.forest.packing import Shape
 from daskforest.forest.quantiles import N_COVERAGES

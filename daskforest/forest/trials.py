@@ -12,18 +12,17 @@ import numpy as np
 
 from daskforest.forest.model import Forest, add_tree
 from daskforest.forest.out_of_bag import left_out_among
+from daskforest.forest.truth import truth_of
 from daskforest.table.part import Part, take_rows
-from daskforest.table.targets import check_output_count, encode_labels, real_targets
 from daskforest.table.units import Numbering
 
 
-def target_values(forest: Forest, y: object) -> np.ndarray:
+def _target_values(forest: Forest, y: object) -> np.ndarray:
     """Rows x width: what a perfect forest would say."""
+    truth = truth_of(forest, y)
     if not forest.classes:
-        targets = real_targets(y)
-        check_output_count(len(targets), forest.width)
-        return targets.T
-    outputs = zip(encode_labels(y, forest.classes), forest.classes, strict=True)
+        return truth.T
+    outputs = zip(truth, forest.classes, strict=True)
     return np.hstack([row[:, None] == np.arange(len(c)) for row, c in outputs], dtype=np.float64)
 
 
@@ -37,7 +36,7 @@ def error_moments(
     if not len(rows):
         return np.zeros(3)
     encoded = forest.prepare(forest.schema.encode(take_rows(part.X, rows)))
-    truth, weights = target_values(forest, take_rows(part.y, rows)), part.weights()
+    truth, weights = _target_values(forest, take_rows(part.y, rows)), part.weights()
     is_out = np.ones((forest.n_trees, len(rows)), bool)
     if numbering is not None:
         is_out = np.stack(list(left_out_among(forest, part, index, numbering, rows)))

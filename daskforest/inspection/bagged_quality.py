@@ -6,8 +6,9 @@ from typing import Any
 
 from daskforest.forest.model import Forest
 from daskforest.forest.out_of_bag import vote
-from daskforest.inspection.asking import partitions_for, training_numbering
+from daskforest.inspection.asking import partitions_for
 from daskforest.inspection.evaluation import Evaluation, evaluate_with
+from daskforest.inspection.training_rows import training_numbering
 from daskforest.table.part import Part
 from daskforest.table.units import Numbering
 

@@ -9,9 +9,11 @@ import pandas as pd
 from daskforest.cluster.sampling import Sample
 from daskforest.forest.model import Forest, add_tree
 from daskforest.forest.out_of_bag import left_out_among
+from daskforest.forest.truth import truth_of
 from daskforest.inspection import asking
 from daskforest.inspection.drawing import BLUE, Result, axes_or_new
 from daskforest.inspection.scorings import find_scoring
+from daskforest.inspection.training_rows import training_numbering
 from daskforest.table.part import Part, take_rows
 from daskforest.table.units import Numbering
 
@@ -57,7 +59,7 @@ def _running_losses(
     rows, totals = sample.rows(part, index), np.zeros((len(sizes), 2))
     if not len(rows):
         return totals
-    truth, weights = asking.truth_of(forest, part.y)[0, rows], asking.weights_of(part)[rows]
+    truth, weights = truth_of(forest, part.y)[0, rows], asking.weights_of(part)[rows]
     encoded = forest.prepare(forest.schema.encode(take_rows(part.X, rows)))
     loss: Any = find_scoring(forest, "accuracy" if forest.classes else "r2").loss
     sums, n_votes = np.zeros((len(rows), forest.width)), np.zeros(len(rows))
@@ -106,7 +108,7 @@ def oob_curve(
     sizes = np.unique(np.linspace(1, forest.n_trees**0.5, _MOST_POINTS) ** 2 // 1).astype(int)
     sizes = np.union1d(sizes[:-1], forest.n_trees)
     with asking.partitions_for(model, X, y, sample_weight, groups, least_rows=2**15) as partitions:
-        numbering = asking.training_numbering(partitions, forest)
+        numbering = training_numbering(partitions, forest)
         sample = Sample(
             numbering.first_rows, asking.row_limit(max_samples, numbering.first_rows[-1])
         )

@@ -19,6 +19,7 @@ from daskforest.inspection.permuting import (
     permute_part,
 )
 from daskforest.inspection.scorings import Scoring, find_scoring
+from daskforest.inspection.training_rows import training_numbering
 from daskforest.metrics.classes import overall_quality, quality_by_class
 from daskforest.table.schema import Schema
 from daskforest.tree.keys import subkey
@@ -175,7 +176,7 @@ def permutation_importance(
     if groups is not None and not oob:
         raise ValueError("groups are groups of rows, for oob=True. Group columns with features=.")
     with asking.partitions_for(model, X, y, sample_weight, groups) as partitions:
-        numbering = asking.training_numbering(partitions, forest) if oob else None
+        numbering = training_numbering(partitions, forest) if oob else None
         first_rows = first_rows_of(partitions) if numbering is None else numbering.first_rows
         sample_key, pool_key, *keys = (subkey(seed, index) for index in range(n_repeats + 2))
         sample = Sample(first_rows, asking.row_limit(max_samples, first_rows[-1]), sample_key)

@@ -13,7 +13,8 @@ import numpy as np
 from daskforest.cluster.sampling import Sample, shuffled
 from daskforest.forest.model import Forest
 from daskforest.forest.out_of_bag import left_out_among
-from daskforest.inspection.asking import truth_of, weights_of
+from daskforest.forest.truth import truth_of
+from daskforest.inspection.asking import weights_of
 from daskforest.inspection.kernels.detours import Swaps, add_swapped_tree
 from daskforest.inspection.scorings import Scoring
 from daskforest.metrics import classes as class_metrics

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from daskforest.estimators.summary import facts_of, pairs_html
-from daskforest.forest.archive import Location, replacing
+from daskforest.forest.locations import Location, replacing
 from daskforest.forest.model import Forest
 from daskforest.inspection import asking
 from daskforest.inspection.bagged_quality import evaluate_on_bags
@@ -23,6 +23,7 @@ from daskforest.inspection.evaluation import Evaluation, evaluate, positive_inde
 from daskforest.inspection.grids import NoValuesError
 from daskforest.inspection.importance import Importances, permutation_importance
 from daskforest.inspection.page import folded, page, picture, side_by_side, text
+from daskforest.inspection.training_rows import NothingLeftOutError, NotTrainingDataError
 from daskforest.inspection.tree_view import plot_tree, tree_size, tree_text
 
 _N_REPEATS, _N_BARS, _N_CURVES, _RESOLUTION, _DEPTH = 3, 20, 6, 32, 3
@@ -141,8 +142,8 @@ def _write_page(
     weights, is_same = {"sample_weight": sample_weight}, True
     try:
         quality, oob = evaluate_on_bags(model, X, y, sample_weight, groups, positive), True
-    except (asking.NotTrainingDataError, asking.NothingLeftOutError) as error:
-        is_same = isinstance(error, asking.NothingLeftOutError)
+    except (NotTrainingDataError, NothingLeftOutError) as error:
+        is_same = isinstance(error, NothingLeftOutError)
         if groups is not None:
             raise
         quality, oob = evaluate(model, X, y, sample_weight, positive=positive), False

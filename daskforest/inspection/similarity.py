@@ -16,6 +16,7 @@ from daskforest.cluster.progress import progress_bar
 from daskforest.cluster.sampling import Sample, first_rows_of, join_lists
 from daskforest.cluster.tasks import spawn
 from daskforest.forest.model import Forest, leaves_of
+from daskforest.forest.truth import truth_of
 from daskforest.inspection import asking
 from daskforest.inspection.drawing import GREY, MOST_COLOURS, Result, axes_or_new, legend
 from daskforest.inspection.kernels.neighbours import index_leaves, nearest
@@ -136,7 +137,7 @@ def _about(part: Part, index: int, forest: Forest, sample: Sample) -> list[_Abou
     if part.y is None:
         truth, shades = None, pd.Series(forest.decide(forest.predict(block)), name="prediction")
     else:
-        truth = asking.truth_of(forest, part.y)[0]
+        truth = truth_of(forest, part.y)[0]
         shades = pd.Series(np.ravel(take_rows(part.y, rows)), name="truth")
     labels = part.X.index if isinstance(part.X, pd.DataFrame) else pd.RangeIndex(start, stop)
     mapped = shades.set_axis(start + rows), _leaves(Part(block), forest)

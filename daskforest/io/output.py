@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from daskforest.forest.archive import replacing
+from daskforest.forest.locations import replacing
 
 _PARQUET_ENDINGS = (".parquet", ".parq", ".pq")
 _CSV_ENDINGS = (".csv", ".csv.gz")

@@ -6,11 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from daskforest.forest.model import Forest
+from daskforest.forest.truth import truth_of
 from daskforest.table.part import Part
 from daskforest.table.targets import (
-    check_output_count,
-    encode_labels,
-    real_targets,
     split_by_output,
 )
 
@@ -40,12 +38,11 @@ class Totals(NamedTuple):
 def totals_of(forest: Forest, y: Any, means: np.ndarray, weights: np.ndarray | None) -> Totals:
     """Compare targets with the forest's means for the same rows."""
     weights = np.ones(len(means)) if weights is None else weights
+    truth = truth_of(forest, y)
     if forest.classes:
         chosen = [shares.argmax(axis=1) for shares in split_by_output(means, forest.classes)]
-        hits = weights[(encode_labels(y, forest.classes) == chosen).all(axis=0)].sum()
+        hits = weights[(truth == chosen).all(axis=0)].sum()
         return Totals(float(weights.sum()), float(hits), *np.zeros((3, 0)))
-    truth = real_targets(y)
-    check_output_count(len(truth), forest.width)
     return target_totals(truth, means.T, weights)
 
 

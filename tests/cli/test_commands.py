@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
 import daskforest
-from daskforest.cli import session
+from daskforest.cli import connecting
 from daskforest.io import parquet
 
 FEATURES = ["shop", "city", "day", "price"]
@@ -164,7 +164,7 @@ def test_a_mistake_is_one_line(run, model, command, message):
 
 
 def test_a_silent_scheduler_is_an_error(run, model, monkeypatch):
-    monkeypatch.setattr(session, "_CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr(connecting, "_CONNECT_SECONDS", 0.5)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
         assert "answered" in run(f"evaluate m orders.csv --scheduler {address}", status=1).err

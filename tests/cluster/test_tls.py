@@ -7,7 +7,7 @@ import pytest
 from distributed import LocalCluster, Security
 
 from daskforest import load
-from daskforest.cli import session
+from daskforest.cli import connecting
 from daskforest.cli.main import main
 
 ROOT = Path(__file__).parents[2]
@@ -66,6 +66,6 @@ def test_a_client_with_a_certificate_trains_and_resumes_without_a_seed(train):
     ],
 )
 def test_a_mistake_with_tls_is_named(train, options, message, capsys, monkeypatch):
-    monkeypatch.setattr(session, "_CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr(connecting, "_CONNECT_SECONDS", 0.5)
     assert train(options) == 1
     assert message in capsys.readouterr().err
