@@ -47,8 +47,6 @@ def evaluate_files(
     positive: str | None,
 ) -> Evaluation:
     """The model's quality on the rows that have a target."""
-    if model.n_outputs_ != 1:
-        raise ValueError(f"evaluate takes a model with one output, not {model.n_outputs_}.")
     source = open_for_model(runner, model, locations, options, target)
     return evaluate(model, *labelled_data(runner, model, source, target, weight), positive=positive)
 

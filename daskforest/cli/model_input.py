@@ -9,6 +9,7 @@ import pandas as pd
 
 from daskforest.cli.session import note
 from daskforest.cluster.runner import Runner
+from daskforest.inspection.asking import forest_of
 from daskforest.io.options import ReadOptions
 from daskforest.io.source import Source
 from daskforest.io.text_typing import formats_for, text_format_of
@@ -32,7 +33,7 @@ def open_for_model(
 
 
 def _target_format(model: Any) -> str:
-    labels = getattr(model, "classes_", np.zeros(0))
+    (labels,) = forest_of(model).classes or (np.zeros(0),)
     return "number" if labels.dtype.kind in "biuf" else text_format_of(list(map(str, labels)))
 
 

@@ -183,11 +183,15 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a saved model: a path or URL")
 
 
+def _add_output(parser: argparse.ArgumentParser, help_text: str) -> None:
+    parser.add_argument("--output", required=True, metavar="FILE", help=help_text)
+    parser.add_argument("--overwrite", action="store_true", help="replace FILE if it exists")
+
+
 def _add_predict(parser: argparse.ArgumentParser) -> None:
     _add_model(parser)
+    _add_output(parser, "ending in .parquet, .csv or .csv.gz")
     add = parser.add_argument
-    add("--output", required=True, metavar="FILE", help="ending in .parquet, .csv or .csv.gz")
-    add("--overwrite", action="store_true", help="replace FILE if it exists")
     _add_columns(parser, "--keep", "copy these columns to the output")
     add("--proba", action="store_true", help="add a proba_<label> column for each class")
     add(
@@ -228,19 +232,16 @@ def _add_evaluate(parser: argparse.ArgumentParser) -> None:
 
 def _add_report(parser: argparse.ArgumentParser) -> None:
     _add_evaluate(parser)
+    _add_output(parser, "the HTML file to write")
     add = parser.add_argument
-    add("--output", required=True, metavar="FILE", help="the HTML file to write")
-    add("--overwrite", action="store_true", help="replace FILE if it exists")
     add("--group", metavar="COLUMN", help="with the training data, the --group of train")
     add("--sample", type=_count, default=10_000, metavar="N", help="rows for importances (10000)")
 
 
 def _add_export(parser: argparse.ArgumentParser) -> None:
     _add_model(parser)
-    add = parser.add_argument
-    add("--output", required=True, metavar="FILE", help="ending in .onnx, .treelite or .tl")
-    add("--format", choices=["onnx", "treelite"], help="default: by FILE's ending")
-    add("--overwrite", action="store_true", help="replace FILE if it exists")
+    _add_output(parser, "ending in .onnx, .treelite or .tl")
+    parser.add_argument("--format", choices=["onnx", "treelite"], help="default: by FILE's ending")
 
 
 _COMMANDS = {

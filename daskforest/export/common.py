@@ -1,4 +1,4 @@
-"""What both exporters need: the model's forest, rows in memory, and category splits as lists.
+"""What both exporters need: rows in memory, plain labels, and category splits as lists.
 
 A category split is exported as a list of the levels that do *not* go the way of a missing value.
 Whatever a runtime fails to find in the list, unseen or missing, then goes where it does here.
@@ -10,8 +10,6 @@ from typing import Any
 import numpy as np
 
 from daskforest.cluster.inputs import as_table, is_lazy
-from daskforest.estimators.base import BaseForest
-from daskforest.forest.model import Forest
 from daskforest.table.storage import Block
 from daskforest.tree.nodes import (
     FEATURE_SHIFT,
@@ -21,14 +19,6 @@ from daskforest.tree.nodes import (
     Tree,
     n_set_words,
 )
-
-
-def forest_of(model: Any) -> Forest:
-    if not isinstance(model, BaseForest):
-        raise TypeError(
-            f"Only daskforest's own estimators are exported, not {type(model).__name__}."
-        )
-    return model._fitted()
 
 
 def block_of(X: Any) -> Block:

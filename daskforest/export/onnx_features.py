@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskforest.export.common import block_of, forest_of
+from daskforest.export.common import block_of
 from daskforest.export.onnx_graph import ML_DOMAIN, Graph, Value
+from daskforest.inspection.asking import forest_of
 from daskforest.table import dates
 from daskforest.table.columns import NUMERIC, Column
 from daskforest.table.schema import Schema
@@ -151,7 +152,7 @@ def onnx_inputs(model: Any, X: Any) -> dict[str, np.ndarray]:
     >>> onnx_inputs(DecisionTreeRegressor().fit(X, [1, 2]), X)
     {'rooms': array([2., 3.]), 'town': array(['Ely', ''], dtype=object)}
     """
-    schema, block = forest_of(model).schema, block_of(X)
+    schema, block = forest_of(model, one_output=False).schema, block_of(X)
     found = zip(schema.columns, iter_values(block, schema.positions(block)), strict=True)
     arrays = [_as_input(column, values) for column, values in found]
     if _takes_matrix(schema):

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 import daskforest
-from daskforest.export.common import forest_of, plain_labels
+from daskforest.export.common import plain_labels
 from daskforest.export.onnx_features import add_features, input_names
 from daskforest.export.onnx_graph import ML_DOMAIN, Graph, Value
 from daskforest.export.onnx_trees import LEAST_BYTES_PER_SPLIT, N_LISTS, Layer, layers, rank_tables
 from daskforest.forest.locations import Location, replacing
 from daskforest.forest.model import Forest
+from daskforest.inspection.asking import forest_of
 
 MAX_BYTES = 2**31 - 2**20  # protobuf's limit, less room for the nodes after the trees
 
@@ -94,7 +95,7 @@ def to_onnx(model: Any, path: Location | None = None) -> Any:
     >>> session.run(["prediction"], {"X": [[0.2], [0.9]]})
     [array([5., 7.])]
     """
-    forest = forest_of(model)
+    forest = forest_of(model, one_output=False)
     graph = Graph(input_names(forest.schema))
     graph.model.producer_name, graph.model.producer_version = "daskforest", daskforest.__version__
     _add_outputs(graph, forest, _add_trees(graph, forest) / forest.n_trees)

@@ -9,7 +9,6 @@ from dask.utils import format_bytes
 from daskforest.cluster.budget import client_budget
 from daskforest.export.common import (
     block_of,
-    forest_of,
     plain_labels,
     ranks_and_cuts,
     set_members,
@@ -19,6 +18,7 @@ from daskforest.extras import import_extra
 from daskforest.forest.locations import Location, replacing
 from daskforest.forest.model import Forest
 from daskforest.forest.structure import NO_NODE, Structure, by_output
+from daskforest.inspection.asking import forest_of
 from daskforest.table.columns import Column
 from daskforest.table.schema import Schema
 from daskforest.table.vocabulary import spell
@@ -195,7 +195,7 @@ def to_treelite(model: Any, path: Location | None = None) -> Any:
     >>> treelite.gtil.predict(to_treelite(tree), np.array([[0.2], [0.9]])).ravel()
     array([5., 7.])
     """
-    forest = forest_of(model)
+    forest = forest_of(model, one_output=False)
     _check_size(forest.n_nodes * (_BYTES_PER_NODE + 4 * forest.width * (forest.width > 1)))
     exported, n_bytes = _outline(forest), 0
     for number, fields in enumerate(_tree_fields(forest)):
@@ -232,7 +232,7 @@ def treelite_inputs(model: Any, X: Any) -> np.ndarray:
     >>> treelite_inputs(DecisionTreeRegressor().fit(X, [1, 2]), X).tolist()
     [[2.0, 0.0], [3.0, nan]]
     """
-    schema = forest_of(model).schema
+    schema = forest_of(model, one_output=False).schema
     matrix = np.array(schema.encode(block_of(X)), np.float64, order="C")
     for feature, codes in _feature_codes(schema).items():
         levels = np.nan_to_num(matrix[:, feature], nan=-1).astype(np.int64)

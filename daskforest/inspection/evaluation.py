@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
 from daskforest.cluster.inputs import is_lazy
 from daskforest.cluster.partitions import Partitions
 from daskforest.cluster.scoring import reduce_means
 from daskforest.forest.model import Forest
-from daskforest.inspection.asking import runner_for, weights_of
+from daskforest.inspection.asking import forest_of, require_targets, runner_for, weights_of
 from daskforest.inspection.display import frame_html, frame_text, plain, printable
 from daskforest.inspection.quality_plots import QualityPlots
 from daskforest.metrics import classes as class_metrics
@@ -126,28 +125,28 @@ def evaluate(
     >>> evaluate(model, [[0], [1], [1], [1]], ["no", "yes", "yes", "no"]).metrics["accuracy"]
     0.75
     """
-    check_is_fitted(model)
-    if y is None:
-        raise ValueError("evaluate requires y to be passed, but the target y is None.")
+    forest = forest_of(model)
+    require_targets(y)
     with runner_for(model, X, y, sample_weight) as runner:
         partitions = Partitions(runner, X, y, sample_weight)
-        measure = partial(reduce_means, partitions, model.forest_, "evaluate")
+        measure = partial(reduce_means, partitions, forest, "evaluate")
         measure_guess = partial(_measure_given, partitions, _zeros)
-        return evaluate_with(model.forest_, measure, measure_guess, positive)
+        return evaluate_with(forest, measure, measure_guess, positive)
 
 
 def evaluate_out_of_bag(
     model: Any, y: Any, sample_weight: Any = None, *, positive: Any = None
 ) -> Evaluation:
     """As `evaluate`, on the training rows of a model that was fitted with ``oob_score=True``."""
-    means = model.oob_decision_function_ if model.forest_.classes else model.oob_prediction_
+    forest = forest_of(model)
+    means = model.oob_decision_function_ if forest.classes else model.oob_prediction_
     if means.ndim == 1:
         means = means.to_frame() if hasattr(means, "to_frame") else means[:, None]
-    if is_lazy(means) and not model.forest_.classes:
+    if is_lazy(means) and not forest.classes:
         means = means.persist()  # A number for each row, which two passes need.
     with runner_for(model, means) as runner:
         measure = partial(_measure_given, Partitions(runner, means, y, sample_weight), np.asarray)
-        return evaluate_with(model.forest_, measure, measure, positive)
+        return evaluate_with(forest, measure, measure, positive)
 
 
 def _measure_given(
@@ -185,8 +184,6 @@ def evaluate_with(
     forest: Forest, measure: Measure, measure_guess: Measure, positive: Any
 ) -> Evaluation:
     """`measure_guess` uses its means only to tell which rows have a prediction."""
-    if forest.n_outputs != 1:
-        raise ValueError(f"evaluate takes a model with one output, not {forest.n_outputs}.")
     classes = forest.classes[0] if forest.classes else np.empty(0)
     index = positive_index(classes, positive)
     if forest.classes:

@@ -14,8 +14,8 @@ from urllib.parse import unquote
 import fsspec
 import pyarrow as pa
 
+PARQUET_ENDINGS = (".parquet", ".parq", ".pq")
 _PARQUET_MAGIC = b"PAR1"
-_PARQUET_ENDING = re.compile(r"\.(parquet|parq|pq)$", re.IGNORECASE)
 _TABLE_ENDING = re.compile(r"\.(parquet|parq|pq|csv|tsv)(\.(gz|gzip|bz2|xz|zip|zst))?$", re.I)
 _OTHER_FORMATS = re.compile(
     r"\.(xlsx?|xlsm|ods|jsonl?|feather|arrow|orc|avro|pkl|tar)(\.\w+)?$", re.I
@@ -95,7 +95,7 @@ class DataFile(NamedTuple):
         """Whether it is Parquet; anything else is read as CSV."""
         if _OTHER_FORMATS.search(self._local_part):
             raise ValueError(f"{self.name} is neither Parquet nor CSV. Save it as one of those.")
-        if _PARQUET_ENDING.search(self._local_part):
+        if self._local_part.lower().endswith(PARQUET_ENDINGS):
             return True
         with self.open() as stream:
             return stream.read(4) == _PARQUET_MAGIC

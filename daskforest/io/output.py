@@ -12,8 +12,8 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from daskforest.forest.locations import replacing
+from daskforest.io.files import PARQUET_ENDINGS
 
-_PARQUET_ENDINGS = (".parquet", ".parq", ".pq")
 _CSV_ENDINGS = (".csv", ".csv.gz")
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _SIGNED_NUMBER = r"^\s*[-+]([0-9.,]*([eE][-+]?[0-9]+)?)\s*$"
@@ -56,7 +56,7 @@ class Output(NamedTuple):
 
     @property
     def is_csv(self) -> bool:
-        if not self.location.lower().endswith(_PARQUET_ENDINGS + _CSV_ENDINGS):
+        if not self.location.lower().endswith(PARQUET_ENDINGS + _CSV_ENDINGS):
             raise ValueError(f"{self.location} must end in .parquet, .csv or .csv.gz.")
         return self.location.lower().endswith(_CSV_ENDINGS)
 

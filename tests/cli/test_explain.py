@@ -47,3 +47,9 @@ def test_a_report_recognises_the_training_data_and_replaces_no_file(run, orders,
     assert "a random sample of 100" in page
     assert "--overwrite" in run("report m orders.csv --output r.html", status=1).err
     assert "inputs" in run("report m orders.csv --output orders.csv --overwrite", status=1).err
+
+
+@pytest.mark.parametrize("command", ["evaluate", "report --output r.html"])
+def test_a_model_of_several_outputs_is_refused_plainly(run, orders, command):
+    daskforest.DecisionTreeClassifier().fit(orders[["price"]], orders[["shop", "city"]]).save("m")
+    assert "one output, not 2" in run(f"{command} m orders.csv --target city", status=1).err
