@@ -93,7 +93,7 @@ class DataFile(NamedTuple):
 
     def is_parquet(self) -> bool:
         """Whether it is Parquet; anything else is read as CSV."""
-        if _OTHER_FORMATS.search(self._local_part):
+        if _OTHER_FORMATS.search(self._local_part) and not _TABLE_ENDING.search(self._local_part):
             raise ValueError(f"{self.name} is neither Parquet nor CSV. Save it as one of those.")
         if self._local_part.lower().endswith(PARQUET_ENDINGS):
             return True
@@ -113,17 +113,21 @@ def _find(location: str) -> list[DataFile]:
     elif filesystem.isdir(root):
         paths = _tables_in(filesystem, root)
     else:
-        paths = []
-        for match, details in filesystem.glob(root, detail=True).items():
-            if not _is_hidden(posixpath.basename(match)):
-                paths += (
-                    _tables_in(filesystem, match) if details["type"] == "directory" else [match]
-                )
+        paths = _matching(filesystem, root)
         root = posixpath.dirname(re.split(r"[*?\[]", root)[0])
     if not paths:
         raise FileNotFoundError(f"Found no Parquet or CSV file at {location.partition('?')[0]}")
     paths.sort(key=_natural_order)
     return [DataFile(filesystem, path, _hive_keys(path, root)) for path in paths]
+
+
+def _matching(filesystem: Any, pattern: str) -> list[str]:
+    """Each file once, though `**` matches both a folder and what it holds."""
+    paths, spelt_out = [], set(pattern.split("/"))
+    for match, details in filesystem.glob(pattern, detail=True).items():
+        if not any(map(_is_hidden, set(match.split("/")) - spelt_out)):
+            paths += _tables_in(filesystem, match) if details["type"] == "directory" else [match]
+    return list(dict.fromkeys(paths))
 
 
 def _tables_in(filesystem: Any, folder: str) -> list[str]:

@@ -12,6 +12,7 @@ from functools import reduce
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Eq: operator.eq,
@@ -23,6 +24,7 @@ _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
 }
 _TOKENS = re.compile(r"""'[^']*'|"[^"]*"|`(?P<name>[^`]*)`|(?P<equals>(?<![=!<>])=(?!=))""")
 _BOOLEANS = {"true": True, "false": False}
+_UNTYPED = pd.ArrowDtype(pa.null())  # a column with no value in any file
 _SYNTAX = (
     "Compare columns with values, as in \"month >= 10 and origin == 'JFK'\". "
     "Quote text and dates, and put `backticks` around unusual names."
@@ -95,6 +97,8 @@ class RowFilter:
             return (columns[0].isna() == isinstance(op, ast.Is | ast.Eq)).astype("boolean")
         if not columns or type(op) not in _COMPARISONS:
             raise self._error(_SYNTAX)
+        if any(column.dtype == _UNTYPED for column in columns):
+            return pd.Series(pd.NA, rows.index, "boolean")
         is_unknown = reduce(operator.or_, (column.isna() for column in columns))
         try:
             values = (_comparable(side, columns[0]) for side in sides)
@@ -114,7 +118,8 @@ class RowFilter:
 def _comparable(side: Any, column: pd.Series) -> Any:
     """One side of a comparison with a column, in a type that pandas compares correctly."""
     if isinstance(side, pd.Series):
-        if isinstance(side.dtype, pd.CategoricalDtype) and not side.cat.ordered:
+        # The frame of no rows on which a filter is first tried has no levels to order.
+        if isinstance(side.dtype, pd.CategoricalDtype) and not (side.cat.ordered and len(side)):
             return side.astype(side.cat.categories.dtype)
         is_arrow_date = isinstance(side.dtype, pd.ArrowDtype) and side.dtype.kind == "M"
         return side.astype("M8[us]") if is_arrow_date else side

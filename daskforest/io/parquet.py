@@ -44,6 +44,8 @@ def plan_parquet(file: DataFile) -> tuple[pa.Schema, list[ParquetPiece]]:
 def common_type(name: str, types: set[pa.DataType]) -> pa.DataType:
     """One type for a column that files store differently, such as float for int and float."""
     types = types - {pa.null()} or types
+    # Arrow can neither filter string views nor write them as CSV.
+    types = {pa.large_string() if kind == pa.string_view() else kind for kind in types}
     if not all(map(pa.types.is_dictionary, types)):
         types = {kind.value_type if pa.types.is_dictionary(kind) else kind for kind in types}
     schemas = [pa.schema({name: kind}) for kind in types]

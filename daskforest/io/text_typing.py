@@ -91,7 +91,7 @@ class Typist:
         found = self.evidence[name]
         if wanted is None and found.has_code and not found.has_fraction:
             return "text"
-        allowed = self._allowed(wanted)
+        allowed = self._allowed(found, wanted)
         fitting = [text_format for text_format in allowed if found.fits(text_format)]
         if not fitting:
             self._refuse_misfits(name, wanted, allowed)
@@ -106,7 +106,7 @@ class Typist:
             f"Give --date-order {orders}."
         )
 
-    def _allowed(self, wanted: str | None) -> list[str]:
+    def _allowed(self, found: Evidence, wanted: str | None) -> list[str]:
         """The formats that the options and the model leave open."""
         kind = wanted and wanted.partition(":")[0]
         kinds = {"number", "boolean"} if kind in ("number", "boolean") else {kind}
@@ -117,9 +117,10 @@ class Typist:
         if self.options.decimal:
             excluded.add(COMMA if self.options.decimal == "." else POINT)
         if self.options.date_order or wanted in DATES[1:]:
-            # One bad date must not swap day and month for a whole file.
-            chosen = f"date:{self.options.date_order}" if self.options.date_order else wanted
-            excluded |= set(DATES[1:]) - {chosen}
+            # One bad date must not reorder a whole column. The year may come first all the same
+            # where no date suits the chosen order, as 2020-01-31 does not.
+            chosen = f"date:{self.options.date_order}" if self.options.date_order else str(wanted)
+            excluded |= set(DATES if found.n_fitting[chosen] else DATES[1:]) - {chosen}
             allowed.sort(key=lambda name: name in DATES and name != chosen)
         return [name for name in allowed if name not in excluded]
 

@@ -80,6 +80,8 @@ def test_a_saved_form_reads_as_the_clean_file(read_text, form):
             pd.Timestamp("2020-04-03"),
         ),
         ("x\n01/02/13\n", "--date-order", {"date_order": "ymd"}, pd.Timestamp("2001-02-13")),
+        ("x\n01/02/13\n", "--date-order", {"date_order": "dmy"}, pd.Timestamp("2013-02-01")),
+        ("x\n01/02/13\n", "--date-order", {"date_order": "mdy"}, pd.Timestamp("2013-01-02")),
         ("x\n1\n2\n?\n", r"has '\?'.*--missing", {"missing": ("?",)}, 1),
         ("x\n1\n2\nb\n", "--type 'x=text'", {"types": {"x": "text"}}, "1"),
         ("x\n$1.50\n$2\n", "Remove the units", {"types": {"x": "text"}}, "$1.50"),
@@ -159,6 +161,11 @@ def test_a_models_formats_are_imposed(read_text):
         read_text("day\n04/13/2020\n", expected)
     with pytest.raises(ValueError, match="'n' should hold numbers, but has 'many'"):
         read_text("n\nmany\n", expected)
+
+
+def test_one_bad_date_does_not_put_the_year_first(read_text):
+    with pytest.raises(ValueError, match="has '30/02/13'"):
+        read_text("day\n01/02/13\n30/02/13\n", {"day": "date:dmy"})
 
 
 COMPRESSORS = {

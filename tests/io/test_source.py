@@ -44,6 +44,22 @@ def test_a_filter_on_keys_leaves_other_files_unopened(read, hive):
         read(hive)
 
 
+@pytest.mark.parametrize("pattern", ["**", "**/*.parquet", "*/*.parquet"])
+def test_a_glob_reads_each_visible_file_once(read, tmp_path, pattern):
+    write(tmp_path / "sales.parquet" / "part.parquet", x=[1])
+    write(tmp_path / "_temporary" / "part.parquet", x=[2])
+    assert read(tmp_path / pattern).x.tolist() == [1]
+    assert read(tmp_path / "_temporary" / "*.parquet").x.tolist() == [2]
+
+
+def test_the_last_ending_gives_the_format(read, tmp_path):
+    for name in ("sales.xlsx.csv", "sales.json.gz"):
+        (tmp_path / name).write_text("x\n1\n")
+    assert read(tmp_path / "sales.xlsx.csv").x.tolist() == [1]
+    with pytest.raises(ValueError, match="neither Parquet nor CSV"):
+        read(tmp_path / "sales.json.gz")
+
+
 def test_files_come_in_natural_order_with_one_type(tmp_path):
     write(tmp_path / "part.10.parquet", x=[0.5], y=pa.array(["b"]).dictionary_encode())
     write(tmp_path / "part.2.parquet", y=["a"], x=[2])
@@ -92,6 +108,9 @@ def shop(tmp_path):
         "day": [dt.date(2020, 1, 1), dt.date(2020, 6, 1), None],
         "at": pd.date_range("2020-01-01", periods=3, tz="Asia/Tokyo"),
         "ok": [True, False, None],
+        "size": pd.Categorical(["S", "L", "M"], ["S", "M", "L"], ordered=True),
+        "note": pa.array(["a", "b", None], pa.string_view()),
+        "blank": [None] * 3,
     }
     write(tmp_path / "shop.parquet", **columns)
     return tmp_path / "shop.parquet"
@@ -108,6 +127,9 @@ def shop(tmp_path):
         ("at >= '2020-01-02'", [1, 2]),
         ("not ok", [1]),
         ("ok == true", [0]),
+        ("size >= 'M'", [1, 2]),
+        ("note == 'b'", [1]),
+        ("blank > 1 or row == 2", [2]),
     ],
 )
 def test_filters(read, shop, text, rows):
