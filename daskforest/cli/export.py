@@ -3,13 +3,12 @@
 import os
 from argparse import Namespace
 
-from daskforest.cli.session import show
+from daskforest.cli.session import refuse_to_replace_input, show
 from daskforest.estimators.persistence import load
 from daskforest.export import to_onnx, to_treelite
 from daskforest.export.onnx_features import described_inputs
-from daskforest.forest.locations import absolute_url
 from daskforest.inspection.display import printable, text_table
-from daskforest.io.output import check_writable, exists
+from daskforest.io.output import check_new_file
 
 _ENDINGS = {".onnx": "onnx", ".treelite": "treelite", ".tl": "treelite"}
 
@@ -19,11 +18,8 @@ def run(arguments: Namespace) -> None:
     kind = arguments.format or _ENDINGS.get(os.path.splitext(output)[1].lower())
     if kind is None:
         raise ValueError(f"{output} must end in one of {', '.join(_ENDINGS)}, or give --format.")
-    if len({os.path.realpath(absolute_url(path)) for path in (output, arguments.model)}) == 1:
-        raise ValueError(f"{output} is the model itself. Write to another file.")
-    if exists(output) and not arguments.overwrite:
-        raise FileExistsError(f"{output} exists. Give --overwrite to replace it.")
-    check_writable(output)
+    refuse_to_replace_input(output, None, arguments.model)
+    check_new_file(output, arguments.overwrite)
     model = load(arguments.model)
     if kind == "onnx":
         to_onnx(model, output)

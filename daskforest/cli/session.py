@@ -1,7 +1,6 @@
 """What commands share: where work runs, how data is opened, and where words go."""
 
 import json
-import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
@@ -9,9 +8,11 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import dask
+import fsspec
 
 from daskforest.cli.connecting import connect, tls_settings
 from daskforest.cluster.runner import Runner
+from daskforest.forest.locations import identity_of
 from daskforest.inspection.display import plain, printable
 from daskforest.io.options import ReadOptions
 from daskforest.io.source import Source
@@ -58,13 +59,15 @@ def read_options(arguments: Namespace) -> ReadOptions:
 
 def listed_columns(given: Sequence[str], source: Source) -> list[str]:
     """Names given as words of their own or between commas."""
-    lists = ([text] if text in source.names else text.split(",") for text in given)
-    return list(
-        dict.fromkeys(name.strip() if len(names) > 1 else name for names in lists for name in names)
-    )
+    names: list[str] = []
+    for text in given:
+        is_list = "," in text and text not in source.names
+        names += filter(None, map(str.strip, text.split(","))) if is_list else [text]
+    return list(dict.fromkeys(names))
 
 
-def refuse_to_replace_input(location: str, source: Source, *others: str) -> None:
-    target = os.path.realpath(location)
-    if any(os.path.realpath(path) == target for path in (*others, *(f.path for f in source.files))):
+def refuse_to_replace_input(location: str, source: Source | None, *others: str) -> None:
+    inputs = [fsspec.url_to_fs(other) for other in others]
+    inputs += [(file.filesystem, file.path) for file in source.files] if source else []
+    if identity_of(*fsspec.url_to_fs(location)) in (identity_of(*place) for place in inputs):
         raise ValueError(f"{location} is one of the inputs. Write to another file.")

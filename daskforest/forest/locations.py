@@ -4,7 +4,7 @@ import contextlib
 import os
 import uuid
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, Any
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
@@ -42,3 +42,9 @@ def replacing(location: Location) -> Iterator[IO[bytes]]:
         with contextlib.suppress(OSError):
             filesystem.rm_file(unfinished)
         raise
+
+
+def identity_of(filesystem: Any, path: str) -> str:
+    """Equal for any two spellings of one file."""
+    is_local = isinstance(filesystem, LocalFileSystem)
+    return os.path.realpath(path) if is_local else filesystem.unstrip_protocol(path)

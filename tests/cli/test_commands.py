@@ -163,6 +163,19 @@ def test_a_mistake_is_one_line(run, model, command, message):
     assert sorted(os.listdir()) == ["m", "orders.csv", "orders.parquet"]
 
 
+def test_an_input_is_recognised_under_any_spelling(run, orders, model, tmp_path):
+    remote = f"memory://{tmp_path.name}/orders.csv"
+    orders.to_csv(remote, index=False)
+    for data, output in ("orders.csv", f"file://{tmp_path}/orders.csv"), (remote, remote):
+        refusal = run("predict m --overwrite", data, "--output", output, status=1)
+        assert "one of the inputs" in refusal.err
+
+
+def test_columns_may_be_listed_with_commas_and_spaces(run, orders, model):
+    run("predict m orders.csv --output out.csv --keep id, shop,city")
+    assert list(pd.read_csv("out.csv")) == ["id", "shop", "city", "prediction"]
+
+
 def test_a_silent_scheduler_is_an_error(run, model, monkeypatch):
     monkeypatch.setattr(connecting, "_CONNECT_SECONDS", 0.5)
     with socket.create_server(("127.0.0.1", 0)) as silent:

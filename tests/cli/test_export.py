@@ -40,4 +40,4 @@ def test_nothing_is_replaced_by_accident(run, orders):
 
     assert "--format" in run("export orders.dforest --output orders.bin", status=1).err
     itself = "export orders.dforest --output ./orders.dforest --format onnx --overwrite"
-    assert "the model itself" in run(itself, status=1).err
+    assert "one of the inputs" in run(itself, status=1).err
