@@ -50,7 +50,7 @@ def from_json(data: Any) -> Any:
 
 def labels_to_json(labels: np.ndarray) -> dict[str, Any]:
     # Text is as wide as its longest label; a stated width would be a way to exhaust memory.
-    dtype = labels.dtype.kind if labels.dtype.kind in "US" else labels.dtype.name
+    dtype = {"U": "U", "S": "S", "T": "U"}.get(labels.dtype.kind, labels.dtype.name)
     return {"dtype": dtype, "labels": to_json(labels)}
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from daskforest.cluster.inputs import is_dask_array
 from daskforest.estimators.summary import facts_of, pairs_html
 from daskforest.forest.locations import Location, replacing
 from daskforest.forest.model import Forest
@@ -166,7 +167,8 @@ def _write_page(
     blocks += _importance(importances, quality.n_rows)
     n_used = -(-max_samples // _CURVE_SHARE)
     blocks += _dependence(model, X, top, quality.n_rows, max_samples=n_used, **weights)
-    target = model.metadata_.get("target", getattr(y, "name", None))
+    name = None if is_dask_array(y) else getattr(y, "name", None)  # an array's is its graph key
+    target = model.metadata_.get("target", name)
     title = "Model report" if target is None else f"Predicting {target}"
     return page(title, [*blocks, *_tree(model)])
 

@@ -238,3 +238,9 @@ def test_fuzzed_manifests_with_valid_checksums_are_refused_or_safe(kind, tmp_pat
                 assert_safe_to_traverse(model)
         holder[key] = original
     assert n_refused > 200
+
+
+def test_labels_of_variable_width_strings_load(tmp_path):
+    labels = np.array(["oak", "birch"], np.dtypes.StringDType())
+    daskforest.DecisionTreeClassifier().fit([[0], [1]], labels).save(tmp_path / "model")
+    assert daskforest.load(tmp_path / "model").predict([[0], [1]]).tolist() == ["oak", "birch"]

@@ -5,6 +5,7 @@ import xml.etree.ElementTree
 from html.parser import HTMLParser
 from pathlib import Path
 
+import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -164,3 +165,9 @@ def test_the_guide_runs(tmp_path, monkeypatch):
     for code in re.findall(r"```python\n(.*?)```", guide, re.DOTALL):
         exec(code.replace("examples/", f"{root.as_posix()}/examples/"), names)
     assert names["quality"].metrics["r2"] > 0.8
+
+
+def test_a_dask_array_does_not_name_the_report():
+    model = DecisionTreeRegressor(max_depth=1).fit(X[["c"]].to_numpy(), QUANTITY)
+    rows, y = (da.from_array(np.asarray(values)[:50]) for values in (X[["c"]], QUANTITY))
+    assert "<h1>Model report</h1>" in inspection.report(model, rows, y).html
