@@ -119,7 +119,9 @@ def _comparable(side: Any, column: pd.Series) -> Any:
     """One side of a comparison with a column, in a type that pandas compares correctly."""
     if isinstance(side, pd.Series):
         # The frame of no rows on which a filter is first tried has no levels to order.
-        if isinstance(side.dtype, pd.CategoricalDtype) and not (side.cat.ordered and len(side)):
+        if isinstance(side.dtype, pd.CategoricalDtype) and (
+            not side.cat.ordered or side.cat.categories.empty
+        ):
             return side.astype(side.cat.categories.dtype)
         is_arrow_date = isinstance(side.dtype, pd.ArrowDtype) and side.dtype.kind == "M"
         return side.astype("M8[us]") if is_arrow_date else side
