@@ -123,7 +123,8 @@ def _find(location: str) -> list[DataFile]:
 
 def _matching(filesystem: Any, pattern: str) -> list[str]:
     """Each file once, though `**` matches both a folder and what it holds."""
-    paths, spelt_out = [], set(pattern.split("/"))
+    paths: list[str] = []
+    spelt_out = set(pattern.split("/"))
     for match, details in filesystem.glob(pattern, detail=True).items():
         if not any(map(_is_hidden, set(match.split("/")) - spelt_out)):
             paths += _tables_in(filesystem, match) if details["type"] == "directory" else [match]
