@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from daskforest.cluster.inputs import is_dask_array
 from daskforest.estimators.summary import facts_of, pairs_html
-from daskforest.forest.archive import Location, replacing
+from daskforest.forest.locations import Location, replacing
 from daskforest.forest.model import Forest
 from daskforest.inspection import asking
 from daskforest.inspection.bagged_quality import evaluate_on_bags
@@ -23,6 +24,7 @@ from daskforest.inspection.evaluation import Evaluation, evaluate, positive_inde
 from daskforest.inspection.grids import NoValuesError
 from daskforest.inspection.importance import Importances, permutation_importance
 from daskforest.inspection.page import folded, page, picture, side_by_side, text
+from daskforest.inspection.training_rows import NothingLeftOutError, NotTrainingDataError
 from daskforest.inspection.tree_view import plot_tree, tree_size, tree_text
 
 _N_REPEATS, _N_BARS, _N_CURVES, _RESOLUTION, _DEPTH = 3, 20, 6, 32, 3
@@ -141,8 +143,8 @@ def _write_page(
     weights, is_same = {"sample_weight": sample_weight}, True
     try:
         quality, oob = evaluate_on_bags(model, X, y, sample_weight, groups, positive), True
-    except (asking.NotTrainingDataError, asking.NothingLeftOutError) as error:
-        is_same = isinstance(error, asking.NothingLeftOutError)
+    except (NotTrainingDataError, NothingLeftOutError) as error:
+        is_same = isinstance(error, NothingLeftOutError)
         if groups is not None:
             raise
         quality, oob = evaluate(model, X, y, sample_weight, positive=positive), False
@@ -165,7 +167,8 @@ def _write_page(
     blocks += _importance(importances, quality.n_rows)
     n_used = -(-max_samples // _CURVE_SHARE)
     blocks += _dependence(model, X, top, quality.n_rows, max_samples=n_used, **weights)
-    target = model.metadata_.get("target", getattr(y, "name", None))
+    name = None if is_dask_array(y) else getattr(y, "name", None)  # an array's is its graph key
+    target = model.metadata_.get("target", name)
     title = "Model report" if target is None else f"Predicting {target}"
     return page(title, [*blocks, *_tree(model)])
 
