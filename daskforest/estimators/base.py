@@ -20,8 +20,8 @@ from daskforest.estimators.fitting import Fit
 from daskforest.estimators.members import row_units
 from daskforest.estimators.parameters import IMPLIED, Parameters, check_combination, draw_seed
 from daskforest.estimators.summary import NotebookSummary
-from daskforest.forest.archive import Location
 from daskforest.forest.checkpoint import Checkpoint
+from daskforest.forest.locations import Location
 from daskforest.forest.merging import merge_forests
 from daskforest.forest.model import Forest
 from daskforest.forest.model_file import SavedModel, write_model

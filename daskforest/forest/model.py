@@ -138,7 +138,7 @@ class Forest:
                 yield rows, self.prepare(self.schema.encode(block[rows]))
             return
         stored = block.data.astype(float_type(block.dtype), copy=False)
-        narrow = narrowed(stored[None])[0]
+        narrow = narrowed(stored.reshape(-1, 1))[:, 0]
         plain = bool(np.isfinite(stored).all())
         for rows, (matrix, narrow_matrix) in dense_runs(block, stored, narrow):
             regular = Encoded(features_of(matrix, narrow_matrix), True)

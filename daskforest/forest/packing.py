@@ -175,7 +175,9 @@ def _check_splits(
     sizes = n_levels[rules[by_level] >> FEATURE_SHIFT]
     _require(((kinds == LEVEL_SET) | (kinds == RANKED)) & (sizes > 0) & (places >= 0), "categories")
     ends = np.where(
-        kinds == RANKED, places // 2**RANK_BITS + n_rank_words(sizes), places + n_set_words(sizes)
+        kinds == RANKED,
+        np.floor(places / 2**RANK_BITS) + n_rank_words(sizes),
+        places + n_set_words(sizes),
     )
     trees = np.searchsorted(np.cumsum(counts.splits), by_level, "right")
     _require(ends <= counts.level_sets[trees], "level sets")

@@ -59,9 +59,11 @@ def exact_value(features: Features, row: int, feature: int) -> float:
 
 
 @inline
-def _narrow_line(source: Pointer, target: Pointer, step: int, length: int) -> None:
+def _narrow_line(
+    source: Pointer, source_step: int, target: Pointer, step: int, length: int
+) -> None:
     for i in range(length):
-        value = source[i]
+        value = source[i * source_step]
         bound = np.inf if abs(value) == np.inf else _LARGEST
         nearest = np.float32(bound if value > bound else -bound if value < -bound else value)
         bits = np.uint32(view(nearest, np.uint32) | (nearest != value))
@@ -70,16 +72,15 @@ def _narrow_line(source: Pointer, target: Pointer, step: int, length: int) -> No
 
 @kernel
 def _narrow_all(first: np.ndarray, row_step: int, feature_step: int, narrow: np.ndarray) -> None:
-    """The source is contiguous along its rows or along its features."""
     source, target, (n_rows, n_features) = pointer(first), pointer(narrow), narrow.shape
     if feature_step == 1 and row_step == n_features:
-        _narrow_line(source, target, 1, narrow.size)
+        _narrow_line(source, 1, target, 1, narrow.size)
         return
     for row in range(0, n_rows, _BAND):
         for feature in range(n_features):
             line = advance(source, row * row_step + feature * feature_step)
             column = advance(target, row * n_features + feature)
-            _narrow_line(line, column, n_features, min(_BAND, n_rows - row))
+            _narrow_line(line, row_step, column, n_features, min(_BAND, n_rows - row))
 
 
 @kernel

@@ -58,7 +58,7 @@ def n_set_words(n_levels: np.ndarray) -> np.ndarray:
 
 
 def n_rank_words(n_levels: np.ndarray) -> np.ndarray:
-    return -(-n_levels // RANKS_PER_WORD)
+    return (n_levels + RANKS_PER_WORD - 1) // RANKS_PER_WORD
 
 
 def join_trees(trees: Sequence[Tree]) -> Tree:

@@ -22,8 +22,8 @@ from daskforest.tree.nodes import (
     KIND_MASK,
     LEFT_WORD,
     LEVEL_SET,
-    NUMBER,
     RANK_BITS,
+    RANKED,
     RULE_WORD,
     SPLIT_WORDS,
     Tree,
@@ -58,13 +58,15 @@ def reference_at(splits: Pointer, n_splits: int, place: int) -> int:
 def _test_of(split: Pointer, n_set_words: int) -> int:
     """The split's test, which may be too large."""
     threshold, kind = threshold_of(split)[0], split[RULE_WORD] & KIND_MASK
-    if kind == NUMBER:
-        nearest = np.float32(threshold + 0.0)
-        bits = signed(view(nearest, np.uint32))
-        return bits + signed(nearest > threshold) * (2 * (bits >> 31) - 1)
-    packed = signed(threshold)
-    from_end = ((n_set_words - (packed >> RANK_BITS)) << RANK_BITS) | (packed & 0xFFFF)
-    return packed if kind == LEVEL_SET else from_end
+    nearest = np.float32(threshold + 0.0)
+    bits = signed(view(nearest, np.uint32))
+    test = bits + signed(nearest > threshold) * (2 * (bits >> 31) - 1)
+    if n_set_words:
+        packed = signed(min(abs(threshold), 2.0**62))
+        from_end = ((n_set_words - (packed >> RANK_BITS)) << RANK_BITS) | (packed & 0xFFFF)
+        test ^= (test ^ packed) & -signed(kind == LEVEL_SET)
+        test ^= (test ^ from_end) & -signed(kind == RANKED)
+    return test
 
 
 @kernel
@@ -78,16 +80,22 @@ def write_signposts(
         n_splits = start[N_FIELDS + SPLITS] - start[SPLITS]
         n_set_words = start[N_FIELDS + LEVEL_SETS] - start[LEVEL_SETS]
         own = advance(pointer(posts), first_place(pointer(starts), tree))
-        own[0], leaf_slots = 0, advance(pointer(slots), start[SLOTS])
-        # Leaves and splits come in no pattern, so each has a loop of its own, without that branch.
-        for place in range(ROOT, 2 * n_splits + 2):
-            leaf = max(~reference_at(splits, n_splits, place), 0)
-            own[place] = (signed(leaf_slots[leaf]) if len(slots) else leaf) << 32
-        for place in range(ROOT, 2 * n_splits + 2 if n_splits else 0):
-            reference = reference_at(splits, n_splits, place)
-            split, is_split = split_words(splits, max(reference, 0)), signed(reference >= 0)
-            hop = (2 * reference + 2 - place) * is_split
-            link = (hop << (feature_bits + FEATURE_SHIFT)) | split[RULE_WORD]
-            test = _test_of(split, n_set_words)
-            post = ASK_SPLIT if (link | test) >> 32 else (test << 32) | link
-            own[place] ^= (own[place] ^ post) & -is_split
+        leaf_slots, has_slots = advance(pointer(slots), start[SLOTS]), len(slots) > 0
+        own[ROOT] = signed(leaf_slots[0] if has_slots else 0) << 32
+        if n_splits:
+            own[2] = ROOT
+        # Until a split's turn comes, the place of its left child holds its own.
+        for index in range(n_splits):
+            split, first = split_words(splits, index), 2 * index + 2
+            place, test = own[first], _test_of(split, n_set_words)
+            link = ((first - place) << (feature_bits + FEATURE_SHIFT)) | split[RULE_WORD]
+            own[place] = ASK_SPLIT if (link | test) >> 32 else (test << 32) | link
+            for side in range(2):
+                child = signed(split[LEFT_WORD + side])
+                is_leaf = (
+                    child >> 63
+                )  # as a mask: leaves come in no pattern that a branch could learn
+                slot = signed(leaf_slots[~child & is_leaf]) if has_slots else ~child
+                own[first + side] = slot << 32
+                own[(2 * child + 2) & ~is_leaf] = first + side
+        own[0] = 0  # where spare lanes rest

@@ -206,7 +206,9 @@ def convert(_typing: Any, vector: Any, dtype: Any) -> Any:
         if kind.is_float:
             change = builder.fpext if widens else builder.fptrunc
         else:
-            change = builder.fptosi if vector.is_float else builder.zext if widens else builder.trunc
+            change = (
+                builder.fptosi if vector.is_float else builder.zext if widens else builder.trunc
+            )
         return change(args[0], context.get_value_type(kind))
 
     return kind(vector, dtype), emit

@@ -156,7 +156,9 @@ def _compare(walk: _Walk, i: int, is_careful: bool, has_levels: bool, always_ask
         levels = view(convert(where(looks_up, values, 0), np.int32), np.uint32)
         table = splat(np.uint32(walk.n_set_words), STEP) - (tests >> RANK_BITS)
         entries = where(is_set, tests, table) * RANKS_PER_WORD + where(is_set, levels >> 4, levels)
-        masks = where(looks_up, where(is_set, splat(np.uint32(1), STEP) << (levels & 15), 0xFFFF), 0)
+        masks = where(
+            looks_up, where(is_set, splat(np.uint32(1), STEP) << (levels & 15), 0xFFFF), 0
+        )
         store(pool, _ENTRY + i, where(looks_up, entries, 0))
         store(pool, _MASK + i, masks)
         right = where(looks_up, 0, right)
@@ -175,7 +177,9 @@ def _look_up_levels(walk: _Walk, i: int) -> None:
     entries = gather(retype(walk.level_sets, np.uint16), pool, _ENTRY + i, STEP)
     found, links = convert(entries, np.uint32) & masks, load(pool, _LINK + i, STEP)
     is_ranked = masks == 0xFFFF
-    by_rank = where(found == 0, (links & MISSING_LEFT) == 0, found > load(pool, _TEST + i, STEP) & 0xFFFF)
+    by_rank = where(
+        found == 0, (links & MISSING_LEFT) == 0, found > load(pool, _TEST + i, STEP) & 0xFFFF
+    )
     right = where(is_ranked, by_rank, (found == 0) & (masks != 0))
     store(pool, _PLACE + i, load(pool, _PLACE + i, STEP) + convert(right, np.uint32))
 
@@ -238,8 +242,14 @@ def descend(
             moving = as_bits(load(pool, _LINK + i, STEP) != 0)
             arrived = as_bits(first_lanes(n_active - i, STEP)) & ~moving
             store(reached, n_reached, compress(load(pool, _ROW + i, STEP), arrived))
-            store(reached, PADDED_BATCH + n_reached, compress(load(pool, _PLACE + i, STEP), arrived))
-            store(reached, 2 * PADDED_BATCH + n_reached, compress(load(pool, _TEST + i, STEP), arrived))
+            store(
+                reached, PADDED_BATCH + n_reached, compress(load(pool, _PLACE + i, STEP), arrived)
+            )
+            store(
+                reached,
+                2 * PADDED_BATCH + n_reached,
+                compress(load(pool, _TEST + i, STEP), arrived),
+            )
             for field in range(0, _ENTRY, _SPAN):
                 store(pool, field + n_following, compress(load(pool, field + i, STEP), moving))
             n_following, n_reached = n_following + bit_count(moving), n_reached + bit_count(arrived)

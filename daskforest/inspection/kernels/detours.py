@@ -21,7 +21,15 @@ from daskforest.tree.nodes import (
     split_words,
     threshold_of,
 )
-from daskforest.tree.pointers import Pointer, advance, local_buffer, pointer, pointers, prefetch, signed
+from daskforest.tree.pointers import (
+    Pointer,
+    advance,
+    local_buffer,
+    pointer,
+    pointers,
+    prefetch,
+    signed,
+)
 from daskforest.tree.signposts import LEVEL_SETS, N_FIELDS, SPLITS
 from daskforest.tree.traversal import (
     PADDED_BATCH,
@@ -121,7 +129,10 @@ def _walk(
         for i in range(n_rows * width):
             formers[i] = 0.0
         for i in range(n_rows):
-            row, leaf = signed(reached[i]) // (1 + n_repeats), leaf_reached(routes, tree, reached, i)
+            row, leaf = (
+                signed(reached[i]) // (1 + n_repeats),
+                leaf_reached(routes, tree, reached, i),
+            )
             own, node = signed(reached[i]) * n_features, root
             add_leaf(routes, tree, leaf, width, advance(formers, i * width))
             add_leaf(routes, tree, leaf, width, advance(swaps.sums, row * width))
@@ -164,12 +175,36 @@ def _add_tree(
     routes, features = pointers(route_arrays), pointers(feature_arrays)
     scratch = pointer(last_row), pointer(queue), pointer(active), pointer(formers)
     if plain:
-        _walk(routes, tree, swaps, features, rows, scratch[0], scratch[1], scratch[2], scratch[3], True)
+        _walk(
+            routes,
+            tree,
+            swaps,
+            features,
+            rows,
+            scratch[0],
+            scratch[1],
+            scratch[2],
+            scratch[3],
+            True,
+        )
     else:
-        _walk(routes, tree, swaps, features, rows, scratch[0], scratch[1], scratch[2], scratch[3], False)
+        _walk(
+            routes,
+            tree,
+            swaps,
+            features,
+            rows,
+            scratch[0],
+            scratch[1],
+            scratch[2],
+            scratch[3],
+            False,
+        )
 
 
-def add_swapped_tree(group: Group, tree: int, swaps: Swaps, rows: np.ndarray, encoded: Encoded) -> None:
+def add_swapped_tree(
+    group: Group, tree: int, swaps: Swaps, rows: np.ndarray, encoded: Encoded
+) -> None:
     """Add one tree to the totals of the given rows. `encoded` has every row of the table."""
     _, n_sets, n_repeats, width = swaps.changes.shape
     room = _QUEUE + n_repeats
