@@ -62,6 +62,6 @@ def count_missing(schema: Schema, block: pd.DataFrame) -> np.ndarray:
     """For each column, the rows in which it is missing or has a level that the model lacks."""
     counts = np.zeros(schema.n_columns, np.int64)
     counts[schema.feature_columns] = [
-        np.isnan(values).sum() for values in schema.encode_columns(block)
+        count for _, band in schema.encode_bands(block) for count in np.isnan(band).sum(axis=1)
     ]
     return counts

@@ -8,12 +8,12 @@ import numpy as np
 
 import daskforest
 from daskforest.cluster.plan import Plan
-from daskforest.cluster.prepare import BinnedTable, checked_rows
+from daskforest.cluster.prepare import BinnedTable, checked
 from daskforest.cluster.progress import progress_bar
 from daskforest.cluster.tasks import literals, spawn
 from daskforest.table.binning import Binned
 from daskforest.table.fingerprint import Fingerprint
-from daskforest.tree.building import grow_tree
+from daskforest.tree.building import Grower
 from daskforest.tree.nodes import Tree
 from daskforest.tree.recipe import Recipe, Rows, Rules
 from daskforest.tree.sampling import Bagging
@@ -31,17 +31,21 @@ def compile_grower(code_type: type) -> None:
     rows = Rows(np.ones((1, 1), code_type), np.zeros(1, np.uint16), None, None)
     edges = Edges(np.zeros(1), np.arange(2), np.ones(1, np.uint8))
     bagging = Bagging("bootstrap", 0, (1,), 1)
-    grow_tree(Recipe(Rules("gini", 1, 1), bagging, edges, np.zeros(1, np.int32), 1, 1, 0), 0, rows)
+    Grower(Recipe(Rules("gini", 1, 1), bagging, edges, np.zeros(1, np.int32), 1, 1, 0), rows).tree(
+        0
+    )
 
 
-def _grow(recipe: Recipe, tree: int, table: Binned, expected: Fingerprint, version: str) -> Tree:
-    return grow_tree(recipe, tree, checked_rows(table, expected, version))
+def _grow(
+    recipe: Recipe, tree: int, table: Binned, by_row: bool, expected: Fingerprint, version: str
+) -> Tree:
+    return checked(table, expected, version).nursery.grow(recipe, tree, by_row)
 
 
 def grow_whole(
     table: BinnedTable, recipe: Recipe, trees: Sequence[int], receive: TreeReceiver, plan: Plan
 ) -> None:
-    runner, checks = table.runner, (table.fingerprint, daskforest.__version__)
+    runner, checks = table.runner, (plan.by_row, table.fingerprint, daskforest.__version__)
     if runner.client is None and recipe.n_rows * recipe.rules.max_features < _SMALL_TREE:
         binned = table.tasks.graph[table.tasks.keys[0]]()
         grown = runner.call("Grow trees", lambda tree: _grow(recipe, tree, binned, *checks), trees)

@@ -17,16 +17,17 @@ import numpy as np
 import daskforest
 from daskforest.cluster.grow import TreeReceiver
 from daskforest.cluster.plan import Plan, histogram_bytes
-from daskforest.cluster.prepare import BinnedTable, checked_rows
+from daskforest.cluster.prepare import BinnedTable, checked
 from daskforest.cluster.progress import progress_bar
 from daskforest.cluster.tasks import Tasks, fold, literals, spawn
 from daskforest.table.binning import Binned
 from daskforest.table.fingerprint import Fingerprint
-from daskforest.tree.building import Root, grow_subtree, prior_only
+from daskforest.tree.building import Grower, Root, prior_only
 from daskforest.tree.crown import Crown
 from daskforest.tree.pruning import Grown
 from daskforest.tree.recipe import Recipe, Rows, join_rows
 from daskforest.tree.sliced_sums import Cut, SliceOfTree, join_extents, join_sums
+from daskforest.tree.workspace import Workspace
 
 _TREES_PER_PASS = 32  # or one for each thread of the cluster, if that is more
 
@@ -52,10 +53,10 @@ def _answer(
     expected: Fingerprint,
     version: str,
 ) -> dict[Address, Any]:
-    rows, answers, scratch = checked_rows(part, expected, version), {}, dict[str, np.ndarray]()
+    rows, answers = checked(part, expected, version).rows, {}
+    spaces = Workspace(recipe, rows), Workspace(prior_only(recipe), rows)
     for tree, is_prior, cuts, nodes in requests:
-        rules = prior_only(recipe) if is_prior else recipe
-        own = SliceOfTree(rules, tree, rows, first_row, cuts, scratch)
+        own = SliceOfTree(spaces[is_prior], tree, rows, first_row, cuts)
         answers.update({(tree, node): answer for node, answer in method(own, nodes).items()})
     return answers
 
@@ -90,7 +91,7 @@ def _grow(
     def grow(at: Address, root: Root, is_prior: bool) -> Grown:
         rows, counts = zip(*(by_part[part][at] for part in sorted(by_part)), strict=True)
         own = prior_only(recipe) if is_prior else recipe
-        return grow_subtree(own, at[0], join_rows(*rows), np.concatenate(counts), root)
+        return Grower(own, join_rows(*rows)).subtree(at[0], np.concatenate(counts), root)
 
     return [grow(*job) for job in jobs]
 

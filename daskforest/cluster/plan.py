@@ -9,14 +9,17 @@ import numpy as np
 from dask.utils import format_bytes
 
 from daskforest.cluster.budget import Budget
+from daskforest.tree.blocks import blocks_pay
 from daskforest.tree.crown import MIN_SUBTREE_ROWS, unsupported_by_crown
-from daskforest.tree.layout import SLOTS
+from daskforest.tree.layout import SLOTS, STEP
 from daskforest.tree.nodes import SPLIT
 from daskforest.tree.recipe import Recipe, Rows
+from daskforest.tree.transposing import padded_width
 
 _SUMS_SHARE = 1 / 16  # of a task's room, for one part's sums: a combining task holds several
 _LEAST_SUMS_BYTES = 2**20
 _SAMPLE_COPIES = 3  # a subtree's rows exist where they were cut out, as received, and joined
+_ROOM_BEFORE_COPY = 2  # in trees' needs: a copy of the table only adds speed, so it comes last
 _LEAST_AHEAD = 3  # one tree growing, one about to, and one finished
 
 logger = logging.getLogger("daskforest")
@@ -28,6 +31,7 @@ class Plan(NamedTuple):
     subtree_rows: int = 0  # otherwise, the most rows that one task grows from
     expects_cuts: bool = False  # whether a tree's sample is larger than that
     sums_bytes: int = 0  # the most that one pass asks of a part
+    by_row: bool = False  # whether a whole table gets a second copy: see `tree.blocks`
 
 
 def expected_sample_rows(recipe: Recipe) -> int:
@@ -57,7 +61,7 @@ def tree_bytes_at_most(recipe: Recipe, n_rows: int) -> int:
 
 
 def growing_bytes(recipe: Recipe, no_rows: Rows, n_rows: int) -> int:
-    """What growing takes beside the table: the buffers of `make_work`, and two copies of the tree."""
+    """What growing takes beside the table: the buffers of a `Workspace`, and two copies of the tree."""
     weighted = no_rows.weights is not None or recipe.rules.balance_each_bag
     per_row = 22 + 16 * recipe.n_targets + 16 * weighted + SLOTS * no_rows.codes.itemsize
     if recipe.rules.max_bins is None:
@@ -83,8 +87,12 @@ def make_plan(
     joinable = budget.is_set or not on_cluster or 2 * table + bins <= budget.process
     if joinable and budget.fits(table + bins, growing):
         logger.info("%s: each worker holds the table.", sizes)
-        spare = (budget.worker - table - bins) // budget.threads - growing
-        return Plan(True, max(spare // (tree_bytes_at_most(recipe, n_sample) + 1), _LEAST_AHEAD))
+        copy = n_table_rows * padded_width(len(no_rows.codes)) * no_rows.codes.itemsize
+        by_row = blocks_pay(recipe.rules, table, True) and n_table_rows >= STEP
+        by_row &= budget.fits(table + copy + bins, _ROOM_BEFORE_COPY * growing)
+        spare = (budget.worker - table - copy * by_row - bins) // budget.threads - growing
+        n_ahead = max(spare // (tree_bytes_at_most(recipe, n_sample) + 1), _LEAST_AHEAD)
+        return Plan(True, n_ahead, by_row=by_row)
     if not (on_cluster or budget.is_set) and table > budget.process:
         raise MemoryError(
             f"{sizes}, but this process has room for {format_bytes(budget.process)}. Fit under a "

@@ -21,7 +21,7 @@ from daskforest.table.census import Census, Questions, merge_censuses, take_cens
 from daskforest.table.fingerprint import Fingerprint, add_fingerprints
 from daskforest.table.part import Part, take_rows
 from daskforest.table.schema import Schema, infer_schema
-from daskforest.tree.recipe import Rows, join_rows
+from daskforest.tree.recipe import join_rows
 
 _LEAST_SLICE_ROWS = 1024
 _BYTES_PER_EXACT_VALUE = 16  # as an edge, for binning and for growing
@@ -63,7 +63,7 @@ def learn_schema(partitions: Partitions, categorical_features: Any) -> Schema:
 
 
 def _merge_all_values(room: int, censuses: list[Census]) -> Census:
-    held = sum(sketch.values.size for census in censuses for sketch in census.sketches)
+    held = sum(census.sketches.values.size for census in censuses)
     if (needed := _BYTES_PER_EXACT_VALUE * held) > room:
         raise MemoryError(
             f"With max_bins=None, every worker holds every distinct value of X. The first {held:,} "
@@ -86,16 +86,17 @@ def _bin(part: Part, index: int, binner: Binner, table: np.ndarray | None = None
 
 
 def _join(*parts: Binned) -> Binned:
-    rows, fingerprints = zip(*parts, strict=True)
-    return Binned(join_rows(*rows), add_fingerprints(fingerprints))
+    return Binned(
+        join_rows(*(p.rows for p in parts)), add_fingerprints(p.fingerprint for p in parts)
+    )
 
 
 def _bin_here(partitions: Partitions, binner: Binner) -> Binned:
     """The whole table in this process. Parts write straight into it, so it is never held twice."""
     codes = binner.empty_codes(int(binner.numbering.first_rows[-1]))
     parts = partitions.each("bin-rows", _bin, binner, codes, indexed=True)
-    rows, fingerprint = _join(*(Binned(r._replace(codes=r.codes[:0]), f) for r, f in parts))
-    return Binned(rows._replace(codes=codes), fingerprint)
+    rest = _join(*(Binned(p.rows._replace(codes=p.rows.codes[:0]), p.fingerprint) for p in parts))
+    return Binned(rest.rows._replace(codes=codes), rest.fingerprint)
 
 
 def _fingerprint(binned: Binned) -> Fingerprint:
@@ -108,7 +109,7 @@ def _slice(binned: Binned, start: int, stop: int) -> Binned:
     """A slice answers for its source by the fingerprint of the whole part."""
     if stop - start == binned.rows.n_rows:
         return binned
-    return binned._replace(rows=binned.rows.take(np.arange(start, stop)))
+    return Binned(binned.rows.take(np.arange(start, stop)), binned.fingerprint)
 
 
 def _slices(first_rows: list[int], plan: Plan, n_slots: int) -> list[tuple[int, int, int]]:
@@ -157,9 +158,9 @@ class BinnedTable:
         self.fingerprint = add_fingerprints(once_per_part.values())
 
 
-def checked_rows(binned: Binned, expected: Fingerprint, version: str) -> Rows:
+def checked(binned: Binned, expected: Fingerprint, version: str) -> Binned:
     """A table that was lost with a worker is made again, and workers may join at any time."""
     require_version(version, daskforest.__version__, "a worker")
     if binned.fingerprint != expected:
         raise SourceChangedError
-    return binned.rows
+    return binned

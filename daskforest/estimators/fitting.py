@@ -23,7 +23,6 @@ from daskforest.forest.checkpoint import Checkpoint
 from daskforest.forest.model import Forest, Training
 from daskforest.table.binning import Binner
 from daskforest.table.census import Census, Questions
-from daskforest.table.sketch import edges_of
 from daskforest.table.targets import Classes, merge_labels
 from daskforest.table.units import class_counts, number_rows
 from daskforest.tree.layout import MAX_ROWS
@@ -86,7 +85,7 @@ class Fit:
             raise ValueError("class_weight gives every row a weight of zero.")
         by_class = parameters["bootstrap"] == "balanced" and len(self.classes) == 1
         self.numbering = number_rows(census, self.classes, by_class)
-        edges = edges_of(census.sketches)
+        edges = census.sketches.as_edges()
         self._binner = Binner(questions, edges, self.classes, factors, self.numbering, census.parts)
         self._table: tuple[BinnedTable, Plan, Rows] | None = None
 

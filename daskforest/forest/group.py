@@ -11,11 +11,12 @@ from typing import Protocol
 import numpy as np
 
 from daskforest.tree.nodes import FEATURE_SHIFT, Tree, join_trees
+from daskforest.tree.pointers import frozen
 from daskforest.tree.signposts import LEAVES, SPLITS, write_signposts
 from daskforest.tree.traversal import Routes
-from daskforest.tree.workspace import frozen
 
 GROUP_BYTES = 16 * 2**20  # a group is closed once it is this large
+_LONE_TREE_BYTES = GROUP_BYTES // 4  # such a tree is a group of its own, which saves copying it
 
 
 class GroupSource(Protocol):
@@ -99,10 +100,12 @@ class Grouper:
     def add(self, number: int, tree: Tree) -> None:
         self._early[number] = tree
         while self._next in self._early:
-            self._open.append(self._early.pop(self._next))
-            self._open_bytes += tree_bytes(self._open[-1])
-            self._next += 1
-            if self._open_bytes >= GROUP_BYTES:
+            tree = self._early.pop(self._next)
+            if (size := tree_bytes(tree)) >= _LONE_TREE_BYTES:
+                self.close()
+            self._open.append(tree)
+            self._next, self._open_bytes = self._next + 1, self._open_bytes + size
+            if self._open_bytes >= GROUP_BYTES or size >= _LONE_TREE_BYTES:
                 self.close()
 
     def close(self) -> list[GroupSource]:

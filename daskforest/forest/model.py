@@ -10,21 +10,21 @@ import numpy as np
 import scipy.sparse
 
 from daskforest.forest.group import Group, GroupSource
-from daskforest.table.census import infinite_feature_error
+from daskforest.table.census import refuse_infinity
 from daskforest.table.fingerprint import Fingerprint
 from daskforest.table.schema import Schema
 from daskforest.table.sparse import as_csr, dense_runs, row_runs
 from daskforest.table.storage import Block, float_type, is_plain_numeric
 from daskforest.table.targets import Classes, split_by_output
-from daskforest.tree.features import Features, features_of, find_irregular, narrowed
-from daskforest.tree.layout import MAX_ROWS
+from daskforest.tree.features import MAX_RUN_CELLS, Features, features_of, find_irregular, narrowed
 from daskforest.tree.nodes import Tree
+from daskforest.tree.pointers import frozen
 from daskforest.tree.sampling import Bagging
 from daskforest.tree.signposts import SPLITS
-from daskforest.tree.traversal import route_rows
+from daskforest.tree.traversal import Choice, route_rows
 
 _ALL_ROWS, _NO_SUMS, _NO_LEAVES = (
-    np.zeros(0, np.int64),
+    frozen(np.zeros(0, np.uint8)),
     np.zeros((0, 0)),
     np.zeros((0, 0), np.int64),
 )
@@ -96,6 +96,10 @@ class Forest:
             yield first, group.read()
             first += group.n_trees
 
+    def places(self) -> Iterator[tuple[Group, int]]:
+        """Each tree in order, as its group and its place there."""
+        return ((group, place) for _, group in self.read_groups() for place in range(group.n_trees))
+
     def alone(self, tree: Tree) -> "Forest":
         """One of the trees as a forest of its own, sharing its memory."""
         return replace(self, groups=(Group.of([tree]),), training=None, calibration=None)
@@ -118,10 +122,10 @@ class Forest:
         features = features_of(matrix, narrow)
         missing, infinite = find_irregular(features.narrow)
         if infinite:
-            raise infinite_feature_error(self.schema, int(np.isinf(matrix).any(axis=0).argmax()))
+            refuse_infinity(self.schema, matrix.T)
         return Encoded(features, not (missing or self._has_categories))
 
-    def _encoded_runs(self, block: Block) -> Iterator[tuple[slice, Encoded]]:
+    def encoded_runs(self, block: Block) -> Iterator[tuple[slice, Encoded]]:
         """Runs of rows, each valid until the next is taken."""
         if not block.shape[0]:
             return
@@ -147,7 +151,7 @@ class Forest:
     @cached_property
     def _run_rows(self) -> int:
         if self.__sizeof__() < self.nbytes:  # each run would read the stored groups again
-            return MAX_ROWS
+            return MAX_RUN_CELLS // self.schema.n_features
         n_cells = self.nbytes // max(self.n_trees, 1) // _TREE_BYTES_PER_RUN_CELL
         return max(max(n_cells, _LEAST_RUN_CELLS) // self.schema.n_features, _LEAST_RUN_ROWS)
 
@@ -157,7 +161,7 @@ class Forest:
 
     def add_values(self, block: Block, sums: np.ndarray) -> np.ndarray:
         """Add every tree's values for the rows to `sums`, in tree order."""
-        for rows, encoded in self._encoded_runs(block):
+        for rows, encoded in self.encoded_runs(block):
             for group in self.groups:
                 _route_all(group.read(), encoded, sums[rows], _NO_LEAVES)
         return sums
@@ -171,7 +175,7 @@ class Forest:
     def apply(self, block: Block) -> np.ndarray:
         """Rows x trees of node numbers. A tree's splits come first, then its leaves."""
         nodes = np.empty((block.shape[0], self.n_trees), np.int64)
-        for rows, encoded in self._encoded_runs(block):
+        for rows, encoded in self.encoded_runs(block):
             for first, group in self.read_groups():
                 n_splits = np.diff(group.starts[:, SPLITS])
                 nodes[rows, first : first + group.n_trees] = leaves_of(group, encoded) + n_splits
@@ -196,11 +200,13 @@ def leaves_of(group: Group, encoded: Encoded) -> np.ndarray:
     return leaves
 
 
-def add_tree(group: Group, tree: int, encoded: Encoded, rows: np.ndarray, sums: np.ndarray) -> None:
-    """Add one tree's values to `sums`, for the given rows alone."""
-    if len(rows):
-        route_rows(group.routes, tree, tree + 1, encoded.features, rows, sums, _NO_LEAVES)
+def add_trees(
+    group: Group, first: int, encoded: Encoded, marks: np.ndarray, sums: np.ndarray
+) -> None:
+    """Add the values of the trees from `first` on, each for the rows that its line of `marks` has."""
+    choice = Choice(first, first + len(marks), frozen(marks[0].view(np.uint8)), marks.strides[0])
+    route_rows(group.routes, choice, encoded.features, sums, _NO_LEAVES)
 
 
 def _route_all(group: Group, encoded: Encoded, sums: np.ndarray, leaves: np.ndarray) -> None:
-    route_rows(group.routes, 0, group.n_trees, encoded.features, _ALL_ROWS, sums, leaves)
+    route_rows(group.routes, Choice(0, group.n_trees, _ALL_ROWS, 0), encoded.features, sums, leaves)

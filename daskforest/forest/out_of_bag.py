@@ -1,17 +1,19 @@
 """Out-of-bag predictions: each training row, from the trees that did not draw it."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse
 
-from daskforest.forest.group import Group
-from daskforest.forest.model import Forest, add_tree
+from daskforest.forest.group import GroupSource
+from daskforest.forest.model import Forest, add_trees
 from daskforest.table.fingerprint import RowHashes
 from daskforest.table.part import Part
 from daskforest.table.schema import Schema
 from daskforest.table.units import Numbering
+
+_MOST_MARKS, _LEAST_TREES = 2**24, 16
 
 
 class Votes(NamedTuple):
@@ -26,25 +28,32 @@ class Votes(NamedTuple):
 
 def left_out(
     forest: Forest, part: Part, index: int, numbering: Numbering, first_tree: int = 0
-) -> Iterator[tuple[Group, int, np.ndarray]]:
-    """For each tree in order: its group, its place there, and the part's rows that it left out."""
+) -> Iterator[np.ndarray]:
+    """For each tree in order, whether it left out each row of part number `index`."""
     assert forest.training is not None
     bagging, first_row = forest.training.bagging, int(numbering.first_rows[index])
     units = numbering.units(part, index, forest.classes)
-    for first, group in forest.read_groups():
-        for place in range(group.n_trees):
-            counts = bagging.row_counts(first_tree + first + place, first_row, part.n_rows, units)
-            yield group, place, np.flatnonzero(counts == 0)
+    for tree in range(first_tree, first_tree + forest.n_trees):
+        yield bagging.row_counts(tree, first_row, part.n_rows, units) == 0
 
 
 def left_out_among(
     forest: Forest, part: Part, index: int, numbering: Numbering, rows: np.ndarray
 ) -> Iterator[np.ndarray]:
-    """For each tree in order, whether it left out each of these rows of the part."""
-    for _, _, unseen in left_out(forest, part, index, numbering):
-        is_out = np.zeros(part.n_rows, bool)
-        is_out[unseen] = True
-        yield is_out[rows]
+    return (is_out[rows] for is_out in left_out(forest, part, index, numbering))
+
+
+def _turns(forest: Forest, n_rows: int) -> Iterator[list[tuple[GroupSource, int, int]]]:
+    """The trees in order, as ranges of groups, in turns whose marks take little memory."""
+    size, turn, n_taken = max(_MOST_MARKS // n_rows, _LEAST_TREES), [], 0
+    for group in forest.groups:
+        for first in range(0, group.n_trees, size):
+            turn.append((group, first, min(size, group.n_trees - first)))
+            if (n_taken := n_taken + turn[-1][2]) >= size:
+                yield turn
+                turn, n_taken = [], 0
+    if turn:
+        yield turn
 
 
 def vote(
@@ -59,19 +68,19 @@ def vote(
     votes = Votes(np.zeros((part.n_rows, forest.width)), np.zeros(part.n_rows, np.int32))
     for total, start in zip(votes, earlier or (), strict=False):
         total += start
-    if part.n_rows:
-        is_sparse = scipy.sparse.issparse(part.X)  # and so too large to encode at once
-        encoded = None if is_sparse else forest.prepare(forest.schema.encode(part.X))
-        for group, place, rows in left_out(forest, part, index, numbering, first_tree):
-            if encoded is None:
-                tree = forest.alone(group.tree(place))
-                votes.sums[rows] = tree.add_values(part.X.tocsr()[rows], votes.sums[rows])
-            else:
-                add_tree(group, place, encoded, rows, votes.sums)
-            votes.n_trees[rows] += 1
+    is_out = left_out(forest, part, index, numbering, first_tree)
+    for turn in _turns(forest, part.n_rows) if part.n_rows else ():
+        marks = [np.stack(list(islice(is_out, n_trees))) for _, _, n_trees in turn]
+        for lines in marks:
+            votes.n_trees[:] += lines.sum(axis=0, dtype=np.min_scalar_type(len(lines)))
+        for rows, encoded in forest.encoded_runs(part.X):
+            for (group, first, _), lines in zip(turn, marks, strict=True):
+                add_trees(group.read(), first, encoded, lines[:, rows], votes.sums[rows])
     return votes
 
 
 def features_share(part: Part, schema: Schema, first_row: int) -> int:
     """The part's share of `Fingerprint.features`."""
-    return RowHashes(part.n_rows, schema.encode_columns(part.X)).in_order(first_row)
+    return RowHashes(part.n_rows, (band for _, band in schema.encode_bands(part.X))).in_order(
+        first_row
+    )

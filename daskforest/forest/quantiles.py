@@ -12,8 +12,7 @@ import numpy as np
 from daskforest.forest.model import Forest, leaves_of
 from daskforest.table.storage import Block
 from daskforest.tree.compiler import inline, kernel
-from daskforest.tree.pointers import Pointer, advance, pointer, pointers
-from daskforest.tree.workspace import frozen
+from daskforest.tree.pointers import Pointer, advance, frozen, pointer, pointers
 
 N_COVERAGES = 1001  # at which a calibration is tabulated, evenly from 0 to 1
 

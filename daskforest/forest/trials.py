@@ -10,7 +10,7 @@ that the other trees will average away, so it favours large leaves.
 
 import numpy as np
 
-from daskforest.forest.model import Forest, add_tree
+from daskforest.forest.model import Forest, add_trees
 from daskforest.forest.out_of_bag import left_out_among
 from daskforest.forest.truth import truth_of
 from daskforest.table.part import Part, take_rows
@@ -41,12 +41,11 @@ def error_moments(
     if numbering is not None:
         is_out = np.stack(list(left_out_among(forest, part, index, numbering, rows)))
     sums, squares = np.zeros(truth.shape), np.zeros(truth.shape)
-    for first, group in forest.read_groups():
-        for place in range(group.n_trees):
-            errors = np.multiply(truth, -1.0 * is_out[first + place, :, None], order="C")
-            add_tree(group, place, encoded, np.flatnonzero(is_out[first + place]), errors)
-            sums += errors
-            squares += np.square(errors, out=errors)
+    for (group, place), marks in zip(forest.places(), is_out, strict=True):
+        errors = np.multiply(truth, -1.0 * marks[:, None], order="C")
+        add_trees(group, place, encoded, marks[None], errors)
+        sums += errors
+        squares += np.square(errors, out=errors)
     counts, own = is_out.sum(axis=0), squares.sum(axis=1)
     weights = (counts > 1) * (1.0 if weights is None else weights[rows])
     pairs = ((sums**2).sum(axis=1) - own) / np.maximum(counts * (counts - 1), 1)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from daskforest.cluster.sampling import Sample
-from daskforest.forest.model import Forest, add_tree
+from daskforest.forest.model import Forest, add_trees
 from daskforest.forest.out_of_bag import left_out_among
 from daskforest.forest.truth import truth_of
 from daskforest.inspection import asking
@@ -64,14 +64,13 @@ def _running_losses(
     loss: Any = find_scoring(forest, "accuracy" if forest.classes else "r2").loss
     sums, n_votes = np.zeros((len(rows), forest.width)), np.zeros(len(rows))
     masks = left_out_among(forest, part, index, numbering, rows)
-    for first, group in forest.read_groups():
-        for place, is_out in zip(range(group.n_trees), masks, strict=False):
-            add_tree(group, place, encoded, np.flatnonzero(is_out), sums)
-            n_votes += is_out
-            if (size := first + place + 1) in sizes:
-                means, counted = sums / np.maximum(n_votes, 1)[:, None], weights * (n_votes > 0)
-                losses = counted * loss(truth, means[:, None])[:, 0]
-                totals[sizes.index(size)] = losses.sum(), counted.sum()
+    for size, ((group, place), is_out) in enumerate(zip(forest.places(), masks, strict=True), 1):
+        add_trees(group, place, encoded, is_out[None], sums)
+        n_votes += is_out
+        if size in sizes:
+            means, counted = sums / np.maximum(n_votes, 1)[:, None], weights * (n_votes > 0)
+            losses = counted * loss(truth, means[:, None])[:, 0]
+            totals[sizes.index(size)] = losses.sum(), counted.sum()
     return totals
 
 

@@ -81,10 +81,9 @@ def _predict_cases(
     for run, set_of in _layers(sets, table.shape[2]):
         changes = np.zeros((n_rows, run.stop - run.start, n_repeats, width))
         swaps = Swaps(table, set_of, np.zeros((n_rows, width)), changes)
-        for first, group in forest.read_groups():
-            for place in range(group.n_trees):
-                rows = all_rows if is_used is None else np.flatnonzero(is_used[first + place])
-                add_swapped_tree(group, place, swaps, rows, encoded)
+        for tree, (group, place) in enumerate(forest.places()):
+            rows = all_rows if is_used is None else np.flatnonzero(is_used[tree])
+            add_swapped_tree(group, place, swaps, rows, encoded)
         cases[:, 0] = swaps.sums
         changed = cases[:, 1 + run.start * n_repeats : 1 + run.stop * n_repeats]
         np.add(changes.reshape(n_rows, -1, width), swaps.sums[:, None], out=changed)

@@ -1,7 +1,6 @@
 """Binning: one part's values as the codes that trees are grown on. See `daskforest.tree.layout`."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,11 +9,19 @@ from daskforest.table.fingerprint import Fingerprint, RowHashes
 from daskforest.table.part import Part
 from daskforest.table.targets import Classes, encode_labels, real_targets
 from daskforest.table.units import Numbering
-from daskforest.tree.compiler import inline, kernel
-from daskforest.tree.pointers import advance, bit_length, local_buffer, pointer, signed
+from daskforest.tree.compiler import inline, kernel, routine
+from daskforest.tree.nursery import Nursery
+from daskforest.tree.pointers import (
+    Pointer,
+    advance,
+    bit_length,
+    frozen,
+    local_buffer,
+    pointer,
+    signed,
+)
 from daskforest.tree.recipe import Rows
 from daskforest.tree.thresholds import Edges
-from daskforest.tree.workspace import frozen
 
 _RUN = 512
 _MAX_SHORT_CODE = 2**16 - 2
@@ -35,14 +42,15 @@ def _bucket(value: float, lowest: float, scale: float, n_buckets: int) -> int:
     return np.int32(place if place < n_buckets - 1.0 else n_buckets - 1.0)  # type: ignore[return-value]
 
 
-@kernel
+@routine
 def _rank_values(
-    value_array: np.ndarray, edge_array: np.ndarray, start_array: np.ndarray, code_array: np.ndarray
+    values: Pointer, n_rows: int, edges: Pointer, n_edges: int, starts: Pointer, codes: Pointer
 ) -> None:
     """Code each value as 1 + the number of edges below it, or 0 if it is missing."""
     # Evenly spaced buckets say where to start, which leaves a few steps of binary search.
-    values, edges, starts = pointer(value_array), pointer(edge_array), pointer(start_array)
-    codes, n_edges, n_buckets = pointer(code_array), len(edge_array), len(start_array)
+    n_buckets = 2 * n_edges if 8 * n_rows > n_edges else 1
+    for bucket in range(n_buckets):
+        starts[bucket] = 0
     lowest, fullest = edges[0], n_edges
     scale = min(n_buckets / (edges[n_edges - 1] * 0.5 - lowest * 0.5), 1e300)
     if n_buckets > 1:
@@ -54,8 +62,8 @@ def _rank_values(
             starts[bucket], n_before = n_before, n_before + starts[bucket]
     # Each step is taken for a run of values at once, so that their cache misses overlap.
     n_below = local_buffer(np.int32, _RUN)
-    for first in range(0, len(value_array), _RUN):
-        run, n_values = advance(values, first), min(_RUN, len(value_array) - first)
+    for first in range(0, n_rows, _RUN):
+        run, n_values = advance(values, first), min(_RUN, n_rows - first)
         for i in range(n_values):
             n_below[i] = _bucket(np.float64(run[i]), lowest, scale, n_buckets)
         for i in range(n_values):
@@ -68,17 +76,52 @@ def _rank_values(
             codes[first + i] = (min(signed(n_below[i]), n_edges) + 1) * (run[i] == run[i])
 
 
-def encode_numbers(values: np.ndarray, edges: np.ndarray, codes: np.ndarray) -> None:
-    if not len(edges):
-        codes[:] = 0
-        return
-    n_buckets = 2 * len(edges) if 8 * len(values) > len(edges) else 1
-    _rank_values(frozen(values), frozen(edges), np.zeros(n_buckets, np.int32), codes)
+@kernel
+def _bin_band(
+    band: np.ndarray,
+    n_levels: np.ndarray,
+    edges: np.ndarray,
+    offsets: np.ndarray,
+    starts: np.ndarray,
+    first_codes: np.ndarray,
+    stride: int,
+) -> None:
+    """Bin features x rows. Each feature's codes are `stride` after those of the one before."""
+    n_rows = band.shape[1]
+    for index in range(len(band)):
+        values = advance(pointer(band), index * n_rows)
+        codes = advance(pointer(first_codes), index * stride)
+        first, stop = pointer(offsets)[index], pointer(offsets)[index + 1]
+        if stop > first:
+            own = advance(pointer(edges), first)
+            _rank_values(values, n_rows, own, stop - first, pointer(starts), codes)
+        else:
+            is_category = pointer(n_levels)[index] > 0
+            for i in range(n_rows):
+                codes[i] = np.int32(values[i] + 1 if is_category & (values[i] >= 0) else 0.0)
 
 
-class Binned(NamedTuple):
-    rows: Rows
-    fingerprint: Fingerprint
+def bin_band(
+    band: np.ndarray, first: int, n_levels: np.ndarray, edges: Edges, codes: np.ndarray
+) -> None:
+    """Write the codes of the features from `first` on."""
+    offsets = frozen(edges.offsets[first : first + len(band) + 1])
+    starts = np.empty(2 * np.diff(offsets).max(), np.int32)
+    about = frozen(n_levels[first:]), frozen(edges.values), offsets
+    _bin_band(frozen(band), *about, starts, codes[first], codes.strides[0] // codes.itemsize)
+
+
+class Binned:
+    """Binned rows. Each process that holds them has a nursery of its own, for as long as it does."""
+
+    def __init__(self, rows: Rows, fingerprint: Fingerprint) -> None:
+        self.rows, self.fingerprint, self.nursery = rows, fingerprint, Nursery(rows)
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return Binned, (self.rows, self.fingerprint)
+
+    def __sizeof__(self) -> int:
+        return sum(array.nbytes for array in self.rows if array is not None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,16 +149,11 @@ class Binner:
 
     def bin(self, part: Part, index: int, codes: np.ndarray | None = None) -> Binned:
         """Bin part number `index`, into `codes` if given."""
-        schema, offsets = self.questions.schema, self.edges.offsets.tolist()
+        schema, hashes = self.questions.schema, RowHashes(part.n_rows)
         codes = self.empty_codes(part.n_rows) if codes is None else codes
-        hashes = RowHashes(part.n_rows)
-        for feature, values in enumerate(schema.encode_columns(part.X)):
-            hashes.absorb(values)
-            if schema.n_levels[feature]:
-                codes[feature] = np.fmax(values + 1, 0)
-            else:
-                edges = self.edges.values[offsets[feature] : offsets[feature + 1]]
-                encode_numbers(values, edges, codes[feature])
+        for first, band in schema.encode_bands(part.X):
+            hashes.absorb(band)
+            bin_band(band, first, schema.n_levels, self.edges, codes)
         first_row = int(self.numbering.first_rows[index])
         features = hashes.in_order(first_row)
         if self.questions.may_change:
@@ -148,4 +186,4 @@ def column_share(columns: np.ndarray | None, first_row: int) -> int:
     """The share in a fingerprint of one column, or of several stacked as columns x rows."""
     if columns is None:
         return 0
-    return RowHashes(columns.shape[-1], np.atleast_2d(columns)).in_order(first_row)
+    return RowHashes(columns.shape[-1], [columns]).in_order(first_row)

@@ -1,6 +1,7 @@
 """The census: what one pass over the parts learns before they can be binned."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 from daskforest.table.fingerprint import RowHashes
 from daskforest.table.part import Part, missing_error
 from daskforest.table.schema import Schema
-from daskforest.table.sketch import EMPTY, Sketch, merge_sketches, sketch_of
+from daskforest.table.sketch import Sketches, join_sketches, merge_sketches, sketch_band
 from daskforest.table.targets import factorize_labels, outputs_of, real_targets
 
 
@@ -36,16 +37,18 @@ class PartFacts(NamedTuple):
 
 class Census(NamedTuple):
     parts: list[PartFacts]
-    sketches: list[Sketch]
+    sketches: Sketches
     groups: np.ndarray | None  # hashes, in order of first appearance
 
 
-def infinite_feature_error(schema: Schema, feature: int) -> ValueError:
-    name = schema.columns[schema.feature_columns[feature]].name
-    return ValueError(
-        f"X contains infinity, in column {name!r}. Replace it with a number, or with NaN to treat "
-        "it as missing."
-    )
+def refuse_infinity(schema: Schema, band: np.ndarray, first: int = 0) -> None:
+    """The band is features x rows, from feature `first` on."""
+    if (is_infinite := np.isinf(band).any(axis=1)).any():
+        name = schema.columns[schema.feature_columns[first + is_infinite.argmax()]].name
+        raise ValueError(
+            f"X contains infinity, in column {name!r}. Replace it with a number, or with NaN to "
+            "treat it as missing."
+        )
 
 
 def _hash_values(values: np.ndarray) -> np.ndarray:
@@ -101,14 +104,11 @@ def take_census(part: Part, questions: Questions) -> Census:
         target_range = targets.min(initial=np.inf), targets.max(initial=-np.inf)
 
     hashes, sketches = RowHashes(part.n_rows if questions.may_change else 0), []
-    for feature, values in enumerate(schema.encode_columns(part.X)):
-        if np.isinf(values).any():
-            raise infinite_feature_error(schema, feature)
-        hashes.absorb(values)
-        is_number = not schema.n_levels[feature]
-        sketches.append(
-            sketch_of(values[counted], questions.keep_all_values) if is_number else EMPTY
-        )
+    for first, band in schema.encode_bands(part.X):
+        refuse_infinity(schema, band, first)
+        hashes.absorb(band)
+        is_number = schema.n_levels[first : first + len(band)] == 0
+        sketches.append(sketch_band(band[:, counted], is_number, questions.keep_all_values))
     if questions.may_change:
         for column in companion_columns(part, questions.classify):
             hashes.absorb(column)
@@ -118,14 +118,14 @@ def take_census(part: Part, questions: Questions) -> Census:
         part.n_rows, int(n_weighted), hashes.in_any_order(), tuple(outputs), target_range
     )
     groups = None if part.groups is None else pd.unique(hash_groups(part.groups))
-    return Census([facts], sketches, groups)
+    return Census([facts], join_sketches(sketches), groups)
 
 
 def merge_censuses(censuses: Sequence[Census], keep_all_values: bool) -> Census:
-    by_feature = zip(*(census.sketches for census in censuses), strict=True)
+    merge = partial(merge_sketches, keep_all=keep_all_values)
     groups = [census.groups for census in censuses if census.groups is not None]
     return Census(
         [facts for census in censuses for facts in census.parts],
-        [merge_sketches(sketches, keep_all_values) for sketches in by_feature],
+        reduce(merge, (census.sketches for census in censuses)),
         pd.unique(np.concatenate(groups)) if groups else None,
     )

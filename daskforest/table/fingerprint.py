@@ -10,9 +10,8 @@ import numpy as np
 
 from daskforest.tree.compiler import kernel
 from daskforest.tree.keys import derive
-from daskforest.tree.pointers import pointer, unsigned
+from daskforest.tree.pointers import advance, frozen, pointer, unsigned
 from daskforest.tree.simd import view
-from daskforest.tree.workspace import frozen
 
 _MULTIPLIER = unsigned(0xBF58476D1CE4E5B9)
 
@@ -31,12 +30,14 @@ def add_fingerprints(parts: Iterable[Fingerprint]) -> Fingerprint:
 
 
 @kernel
-def _absorb(hash_array: np.ndarray, value_array: np.ndarray) -> None:
-    hashes, values = pointer(hash_array), pointer(value_array)
-    for i in range(len(hash_array)):
-        value = np.float64(values[i]) + 0.0  # one spelling of zero, and one of NaN
-        mixed = (hashes[i] ^ view(value if value == value else np.nan, np.uint64)) * _MULTIPLIER
-        hashes[i] = mixed ^ (mixed >> unsigned(32))
+def _absorb(hash_array: np.ndarray, columns: np.ndarray) -> None:
+    hashes = pointer(hash_array)
+    for column in range(len(columns)):
+        values = advance(pointer(columns), column * columns.shape[1])
+        for i in range(len(hash_array)):
+            value = np.float64(values[i]) + 0.0  # one spelling of zero, and one of NaN
+            mixed = (hashes[i] ^ view(value if value == value else np.nan, np.uint64)) * _MULTIPLIER
+            hashes[i] = mixed ^ (mixed >> unsigned(32))
 
 
 @kernel
@@ -55,8 +56,10 @@ class RowHashes:
         for column in columns:
             self.absorb(column)
 
-    def absorb(self, column: np.ndarray) -> None:
-        _absorb(self._hashes, frozen(column if column.dtype.kind == "f" else column.astype(float)))
+    def absorb(self, columns: np.ndarray) -> None:
+        """One column, or several as columns x rows."""
+        floats = columns if columns.dtype.kind == "f" else columns.astype(float)
+        _absorb(self._hashes, frozen(np.atleast_2d(floats)))
 
     def in_order(self, first_row: int) -> int:
         """These rows' share of a fingerprint."""

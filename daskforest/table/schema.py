@@ -8,6 +8,7 @@ not seen in training as NaN.
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,10 @@ import pandas as pd
 
 from daskforest.table.columns import Column
 from daskforest.table.names import find_columns, marked_positions, plain_names
-from daskforest.table.storage import Block, float_type, is_plain_numeric, iter_values
+from daskforest.table.storage import Block, float_type, is_plain_numeric, iter_bands, iter_values
 from daskforest.table.survey import Reduce, infer_columns
+
+_BAND_CELLS = 2**17
 
 
 @dataclasses.dataclass(frozen=True)
@@ -113,9 +116,24 @@ class Schema:
             features[index] = feature
         return features.T
 
-    def encode_columns(self, block: Block) -> Iterator[np.ndarray]:
-        """The same features one at a time, each contiguous, never holding them all."""
-        return map(np.ascontiguousarray, self._encode_at(block, self.positions(block)))
+    def encode_bands(self, block: Block) -> Iterator[tuple[int, np.ndarray]]:
+        """The same in bands of features x rows, each with its first feature's number, never all at once.
+
+        A call for each feature would be most of the cost of a short, wide block.
+        """
+        size, first = max(_BAND_CELLS // max(block.shape[0], 1), 1), 0
+        if self.is_numeric and not isinstance(block, pd.DataFrame) and _plain_float_type(block):
+            self.positions(block)
+            bands = (
+                band.astype(float_type(band.dtype), copy=False) for band in iter_bands(block, size)
+            )
+        else:
+            features = self._encode_at(block, self.positions(block))
+            batches = iter(lambda: list(islice(features, size)), [])
+            bands = (np.stack(batch) if size > 1 else batch[0][None] for batch in batches)
+        for band in bands:
+            yield first, band
+            first += len(band)
 
     def _encode_at(self, block: Block, positions: Sequence[int]) -> Iterator[np.ndarray]:
         for column, values in zip(self.columns, iter_values(block, positions), strict=True):

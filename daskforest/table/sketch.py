@@ -11,114 +11,115 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskforest.tree.compiler import inline, kernel
-from daskforest.tree.pointers import (
-    Pointer,
-    bit_length,
-    local_buffer,
-    pointer,
-    prefetch,
-    signed,
-    unsigned,
-)
+from daskforest.tree.compiler import inline, kernel, routine
+from daskforest.tree.pointers import Pointer, advance, frozen, pointer, unsigned
 from daskforest.tree.simd import view
 from daskforest.tree.thresholds import Edges
-from daskforest.tree.workspace import frozen
 
 MAX_EXACT_VALUES = 65_000
 _MAX_SAMPLED_VALUES = 2**15
-_RUN = 512
 _MULTIPLIER = unsigned(0x9E3779B97F4A7C15)
-_FREE = -1  # the bits of a NaN, which is never stored
 
 
-class Sketch(NamedTuple):
-    values: np.ndarray  # distinct, in no order, as the narrowest float type that came in
-    level: int
+class Sketches(NamedTuple):
+    """The sketches of some features, end to end."""
 
+    values: np.ndarray  # ascending within a feature, as the narrowest float type that came in
+    sizes: np.ndarray
+    levels: np.ndarray
 
-EMPTY = Sketch(np.zeros(0, np.float32), 0)
-
-
-@inline
-def _hash(value: float) -> int:
-    bits = view(value, np.uint64)
-    return (bits ^ (bits >> unsigned(29))) * _MULTIPLIER
+    def as_edges(self) -> Edges:
+        offsets = np.concatenate([[0], np.cumsum(self.sizes)])
+        return Edges(self.values.astype(np.float64), offsets, (self.levels == 0).astype(np.uint8))
 
 
 @inline
 def _is_sampled(value: float, level: int) -> bool:
-    return _hash(value) <= ~unsigned(0) >> unsigned(level)
+    bits = view(np.float64(value), np.uint64)
+    return (bits ^ (bits >> unsigned(29))) * _MULTIPLIER <= ~unsigned(0) >> unsigned(level)
 
 
-@inline
-def _home(value: float, table_bits: int, level: int) -> int:
-    return signed((_hash(value) << unsigned(level)) >> unsigned(64 - table_bits))
-
-
-@inline
-def _insert(table: Pointer, table_bits: int, value: float, level: int) -> bool:
-    """Add a value to an open-addressed set, and say whether it is new."""
-    bits, place = view(value, np.int64), _home(value, table_bits, level)
-    while table[place] != bits:
-        if table[place] == _FREE:
-            table[place] = bits
-            return True
-        place = (place + 1) & ((1 << table_bits) - 1)
-    return False
+@routine
+def _thin(values: Pointer, n_values: int, level: int, keep_all: bool) -> tuple[int, int]:
+    """Keep the sample of distinct values, from `level` on. Returns its size and its level."""
+    if not level and (keep_all or n_values <= MAX_EXACT_VALUES):
+        return n_values, 0
+    level = max(level, 1)
+    while True:
+        n_kept = 0
+        for i in range(n_values):
+            value = values[n_kept] = values[i]
+            n_kept += _is_sampled(value, level)
+        if n_kept <= _MAX_SAMPLED_VALUES:
+            return n_kept, level
+        n_values, level = n_kept, level + 1
 
 
 @kernel
-def _sample_distinct(
-    values: np.ndarray, level: int, table_array: np.ndarray, kept_array: np.ndarray
-) -> tuple[int, int]:
-    table, kept, given = pointer(table_array), pointer(kept_array), pointer(values)
-    table_bits, n_kept = bit_length(len(table_array)) - 1, 0
-    sampled = local_buffer(np.float64, _RUN)
-    for first in range(0, len(values), _RUN):
-        # Picking a run's sample without branches, and fetching its places, halves the cost.
-        n_sampled = 0
-        for i in range(first, min(first + _RUN, len(values))):
-            value = sampled[n_sampled] = np.float64(given[i]) + 0.0  # turns -0.0 into 0.0
-            n_sampled += (value == value) & _is_sampled(value, level)
-        for i in range(n_sampled if n_kept > _RUN else 0):
-            prefetch(table, _home(sampled[i], table_bits, level))
-        for i in range(n_sampled):
-            if _insert(table, table_bits, sampled[i], level):
-                kept[n_kept] = sampled[i]
-                n_kept += 1
-        if n_kept <= (_MAX_SAMPLED_VALUES if level else MAX_EXACT_VALUES):
-            continue
-        while n_kept > _MAX_SAMPLED_VALUES:
-            level, n_before, n_kept = level + 1, n_kept, 0
-            for i in range(n_before):
-                value = kept[n_kept] = np.float64(kept[i])
-                n_kept += _is_sampled(value, level)
-        for place in range(len(table_array)):
-            table[place] = _FREE
-        for i in range(n_kept):
-            _insert(table, table_bits, np.float64(kept[i]), level)
-    return n_kept, level
+def _sketch_sorted(
+    band: np.ndarray, is_wanted: np.ndarray, keep_all: bool, result: Sketches
+) -> int:
+    """`result.values` may be the band's own memory."""
+    n_rows, n_stored = band.shape[1], 0
+    for index in range(len(band)):
+        line, kept = (
+            advance(pointer(band), index * n_rows),
+            advance(pointer(result.values), n_stored),
+        )
+        n_kept, previous = 0, np.float32(-np.inf)
+        for i in range(n_rows if is_wanted[index] else 0):
+            value = kept[n_kept] = line[i] + np.float32(0)  # turns -0.0 into 0.0
+            n_kept += value > previous  # never a NaN
+            previous = value
+        result.sizes[index], result.levels[index] = _thin(kept, n_kept, 0, keep_all)
+        n_stored += result.sizes[index]
+    return n_stored
 
 
-def sketch_of(values: np.ndarray, keep_all: bool, level: int = 0) -> Sketch:
-    if keep_all:
-        return Sketch(np.unique(values[~np.isnan(values)] + values.dtype.type(0)), 0)
-    most = min(len(values), MAX_EXACT_VALUES + _RUN)
-    table = np.full(2 << most.bit_length(), _FREE, np.int64)
-    kept = np.empty(most, values.dtype)
-    n_kept, level = _sample_distinct(frozen(values), level, table, kept)
-    return Sketch(kept[:n_kept].copy(), level)
+@kernel
+def _merge(one: Sketches, other: Sketches, keep_all: bool, result: Sketches) -> int:
+    first, second, merged = pointer(one.values), pointer(other.values), pointer(result.values)
+    i = j = n_stored = 0
+    for index in range(len(result.sizes)):
+        i_stop, j_stop, place = i + one.sizes[index], j + other.sizes[index], n_stored
+        while (i < i_stop) & (j < j_stop):
+            a, b = first[i], second[j]
+            merged[place] = a if a < b else b
+            i, j, place = i + (a <= b), j + (b <= a), place + 1
+        while i < i_stop:
+            merged[place], i, place = first[i], i + 1, place + 1
+        while j < j_stop:
+            merged[place], j, place = second[j], j + 1, place + 1
+        level = max(one.levels[index], other.levels[index])
+        sample = _thin(advance(merged, n_stored), place - n_stored, level, keep_all)
+        result.sizes[index], result.levels[index] = sample
+        n_stored += sample[0]
+    return n_stored
 
 
-def merge_sketches(sketches: Sequence[Sketch], keep_all: bool) -> Sketch:
-    values = np.concatenate([sketch.values for sketch in sketches])
-    return sketch_of(values, keep_all, max(sketch.level for sketch in sketches))
+def _blank(values: np.ndarray, n_features: int) -> Sketches:
+    return Sketches(values, np.empty(n_features, np.int64), np.empty(n_features, np.int64))
 
 
-def edges_of(sketches: Sequence[Sketch]) -> Edges:
-    offsets = np.cumsum([0, *(len(sketch.values) for sketch in sketches)])
-    values = np.empty(offsets[-1])
-    for sketch, start in zip(sketches, offsets.tolist(), strict=False):
-        values[start : start + len(sketch.values)] = np.sort(sketch.values)
-    return Edges(values, offsets, np.array([not sketch.level for sketch in sketches], np.uint8))
+def sketch_band(band: np.ndarray, is_wanted: np.ndarray, keep_all: bool) -> Sketches:
+    """From finite or missing values, as features x rows. Features that are not wanted get no values."""
+    ordered = np.array(band if is_wanted.any() else band[:, :0], order="C")
+    ordered.sort()
+    result = _blank(ordered.ravel(), len(band))
+    n_stored = _sketch_sorted(ordered, frozen(is_wanted), keep_all, result)
+    return result._replace(values=result.values[:n_stored].copy())
+
+
+def join_sketches(bands: Sequence[Sketches]) -> Sketches:
+    return Sketches(*map(np.concatenate, zip(*bands, strict=True)))
+
+
+def merge_sketches(one: Sketches, other: Sketches, keep_all: bool) -> Sketches:
+    """Of the same features in different rows."""
+    dtype = np.result_type(one.values, other.values)
+    result = _blank(np.empty(len(one.values) + len(other.values), dtype), len(one.sizes))
+    one, other = (
+        Sketches(frozen(values.astype(dtype, copy=False)), frozen(sizes), frozen(levels))
+        for values, sizes, levels in (one, other)
+    )
+    return result._replace(values=result.values[: _merge(one, other, keep_all, result)])

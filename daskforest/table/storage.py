@@ -169,29 +169,31 @@ def iter_values(block: Block, positions: Sequence[int]) -> Iterator[Values]:
         # The public ways build a Series per column, which is most of the cost of a small batch.
         return map(block._get_column_array, positions)
     if not isinstance(block, np.ndarray):
-        return _sparse_values(block.tocsc(), positions)
-    if block.flags.f_contiguous or block.dtype.hasobject or len(positions) < block.shape[1]:
+        columns = block.tocsc()
+        return (columns[:, [position]].toarray()[:, 0] for position in positions)
+    if block.dtype.hasobject or len(positions) < block.shape[1]:
         return (block[:, position] for position in positions)
-    return _transposed_values(block)
+    return (values for band in iter_bands(block, 1) for values in band)
 
 
-def _sparse_values(block: Block, positions: Sequence[int]) -> Iterator[np.ndarray]:
-    for position in positions:
-        stored = slice(*block.indptr[position : position + 2])
-        values = np.zeros(block.shape[0], block.dtype)
-        np.add.at(values, block.indices[stored], block.data[stored])  # Duplicates add up.
-        yield values
+def iter_bands(block: Block, size: int) -> Iterator[np.ndarray]:
+    """Every column of an array or a sparse matrix, as columns x rows, at most `size` at a time."""
+    if isinstance(block, np.ndarray):
+        wide = [block.T] if block.flags.f_contiguous else _transposed(block, size)
+        return (band[left : left + size] for band in wide for left in range(0, len(band), size))
+    columns = block.tocsc().T
+    return (columns[left : left + size].toarray() for left in range(0, block.shape[1], size))
 
 
-def _transposed_values(block: np.ndarray) -> Iterator[np.ndarray]:
-    """Every column of a row-major array, copying a band of them in tiles that fit the cache."""
+def _transposed(block: np.ndarray, least_width: int) -> Iterator[np.ndarray]:
+    """Bands of a row-major array's columns, copied in tiles that fit the cache."""
     n_rows, n_columns = block.shape
     affordable = _TRANSPOSED_BYTES // max(1, n_rows * block.itemsize)
-    width = max(1, min(affordable, 4 * _CACHE_LINE // block.itemsize))
-    height = _TILE_BYTES // max(_CACHE_LINE, width * block.itemsize)
+    width = max(1, min(affordable, 4 * _CACHE_LINE // block.itemsize), min(least_width, n_columns))
+    height = max(_TILE_BYTES // max(_CACHE_LINE, width * block.itemsize), 1)
     for left in range(0, n_columns, width):
         source = block[:, left : left + width]
         band = np.empty(source.shape[::-1], block.dtype)
         for top in range(0, n_rows, height):
             band[:, top : top + height] = source[top : top + height].T
-        yield from band
+        yield band

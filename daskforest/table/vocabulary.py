@@ -18,7 +18,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from daskforest.table.storage import Values, as_categorical, is_categorical
+from daskforest.table.storage import Values, as_categorical, is_categorical, is_plain_numeric
 
 MAX_LEVELS = 65_000
 # With more distinct values than this, those seen once are identifiers and get no level.
@@ -62,6 +62,9 @@ def _factorize(values: Values) -> tuple[np.ndarray, pa.Array]:
         codes, distinct = pd.factorize(
             values.astype(object) if values.dtype.kind in "ST" else values
         )
+    if isinstance(distinct, np.ndarray) and distinct.dtype.kind == "f":
+        is_whole = (np.abs(distinct.astype(float)) < 2**63) & (distinct == np.floor(distinct))
+        distinct = distinct.astype(np.int64) if is_whole.all() else distinct
     if _is_arrow_text(distinct) or distinct.dtype.kind in "iu":
         return codes, pa.array(distinct).cast(pa.large_string())
     spellings = [None if value != value else spell(value) for value in distinct]  # Arrow has NaN.
@@ -75,7 +78,8 @@ class LevelCounts(NamedTuple):
     distinct values and never exceeds `rare`, wherever partitions end.
     """
 
-    table: pa.Table  # level, count
+    levels: pa.Array
+    counts: np.ndarray
     n_values: int
     shortfall: int
 
@@ -87,10 +91,23 @@ class LevelCounts(NamedTuple):
 
 def _count_slices(values: Values) -> Iterator[LevelCounts]:
     for start in range(0, max(1, len(values)), _ROWS_PER_COUNT):
-        codes, spellings = _factorize(values[start : start + _ROWS_PER_COUNT])
-        counts = np.bincount(codes[codes >= 0], minlength=len(spellings))
-        table = pa.table({"level": spellings, "count": counts}).filter(counts > 0).drop_null()
-        yield LevelCounts(table, int(table["count"].to_numpy().sum()), 0)
+        run = values[start : start + _ROWS_PER_COUNT]
+        if _is_arrow_text(run):
+            spellings, counted = pc.value_counts(run.__arrow_array__()).flatten()
+            spellings, counts = spellings.cast(pa.large_string()), counted.to_numpy()
+        else:
+            codes, spellings = _factorize(run)
+            counts = np.bincount(codes[codes >= 0], minlength=len(spellings))
+        is_kept = (counts > 0) & spellings.is_valid().to_numpy(zero_copy_only=False)
+        yield _kept(spellings, counts, is_kept, int(counts[is_kept].sum()), 0)
+
+
+def _kept(
+    levels: pa.Array, counts: np.ndarray, is_kept: np.ndarray, n_values: int, shortfall: int
+) -> LevelCounts:
+    return LevelCounts(
+        levels if is_kept.all() else levels.filter(is_kept), counts[is_kept], n_values, shortfall
+    )
 
 
 def count_levels(values: Values, among: pa.Array | None = None) -> LevelCounts:
@@ -98,8 +115,8 @@ def count_levels(values: Values, among: pa.Array | None = None) -> LevelCounts:
     slices = _count_slices(values)
     if among is not None:
         slices = (
-            counts._replace(table=counts.table.filter(pc.is_in(counts.table["level"], among)))
-            for counts in slices
+            _kept(*found[:2], np.asarray(pc.is_in(found.levels, among)), *found[2:])
+            for found in slices
         )
     total = add_counts([next(slices)])
     for counts in slices:
@@ -109,36 +126,34 @@ def count_levels(values: Values, among: pa.Array | None = None) -> LevelCounts:
 
 def add_counts(parts: Sequence[LevelCounts]) -> LevelCounts:
     """The summary of several parts of one column."""
-    joined = pa.concat_tables(part.table for part in parts)
-    sums = joined.group_by("level", use_threads=False).aggregate([("count", "sum")])
-    counts = sums["count_sum"].to_numpy()
+    joined = pa.concat_arrays([part.levels for part in parts]).dictionary_encode()
+    counts = np.zeros(len(joined.dictionary), np.int64)
+    np.add.at(counts, joined.indices.to_numpy(), np.concatenate([part.counts for part in parts]))
     cut = 0
     if len(counts) > N_COUNTERS:
         cut = int(np.partition(counts, -N_COUNTERS - 1)[-N_COUNTERS - 1])
-    return LevelCounts(
-        pa.table({"level": sums["level"], "count": counts - cut}).filter(counts > cut),
-        sum(part.n_values for part in parts),
-        sum(part.shortfall for part in parts) + cut,
-    )
+    n_values, shortfall = sum(p.n_values for p in parts), sum(p.shortfall for p in parts) + cut
+    return _kept(joined.dictionary, counts - cut, counts > cut, n_values, shortfall)
 
 
-def candidates(counts: LevelCounts) -> pa.Array:
+def candidates(found: LevelCounts) -> pa.Array:
     """The values of an inexact summary that may be more than rare, and need an exact count."""
-    possible = counts.table["count"].to_numpy() + counts.shortfall > max(1, counts.rare)
-    return counts.table["level"].filter(possible).combine_chunks()
+    return found.levels.filter(found.counts + found.shortfall > max(1, found.rare))
 
 
-def choose_levels(counts: LevelCounts, recount: LevelCounts | None) -> list[str]:
+def choose_levels(found: LevelCounts, recount: LevelCounts | None) -> list[str]:
     """The spellings that get a level. `recount` has the exact counts of any `candidates`."""
-    if counts.shortfall == 0:
-        table, too_few = counts.table, int(len(counts.table) > MAX_LEVELS_WITH_SINGLETONS)
+    if found.shortfall == 0:
+        too_few = int(len(found.levels) > MAX_LEVELS_WITH_SINGLETONS)
     elif recount is None:
         return []
     else:
-        table, too_few = recount.table, max(1, counts.rare)
-    frequent = table.filter(table["count"].to_numpy() > too_few)
-    ranked = frequent.sort_by([("count", "descending"), ("level", "ascending")])
-    return ranked["level"][:MAX_LEVELS].to_pylist()
+        found, too_few = recount, max(1, found.rare)
+    levels, counts, _, _ = _kept(*found[:2], found.counts > too_few, 0, 0)
+    if len(levels) > MAX_LEVELS:
+        table = pa.table({"level": levels, "count": counts})
+        levels = table.sort_by([("count", "descending"), ("level", "ascending")])["level"]
+    return levels[:MAX_LEVELS].to_pylist()
 
 
 def merge_orders(orders: Iterable[Sequence[str]], numeric: bool) -> list[str]:
@@ -167,6 +182,14 @@ class Lookup:
 
     def __init__(self, levels: Sequence[object]) -> None:
         self._spellings = [spell(level) for level in levels]
+        are_codes = all(type(level) is int and abs(level) < 2**53 for level in levels)
+        self._codes = np.array(levels, np.float64) if are_codes else None
+
+    @cached_property
+    def _as_index(self) -> pd.Index:
+        index = pd.Index(self._codes)
+        index.get_indexer(index[:1])  # builds its hash table, which threads must not do at once
+        return index
 
     @cached_property
     def _as_dict(self) -> dict[str | None, float]:
@@ -183,6 +206,9 @@ class Lookup:
             return self._find(values.__arrow_array__())
         if len(values) <= _SMALL_BATCH and values.dtype.kind not in "mM":
             return self._find_each(None if pd.isna(value) else spell(value) for value in values)
+        if self._codes is not None and is_plain_numeric(values.dtype):
+            places = self._as_index.get_indexer(values.astype(np.float64))
+            return np.where(places < 0, np.nan, places.astype(np.float32))
         codes, spellings = _factorize(values)
         return np.append(self._find(spellings), np.float32(np.nan))[codes]
 

@@ -6,28 +6,26 @@ from typing import NamedTuple
 
 import numpy as np
 
+from daskforest.tree.blocks import make_sources
 from daskforest.tree.draft import SIZES, Draft
 from daskforest.tree.grower import grow_nodes
 from daskforest.tree.keys import Purpose, tree_key
 from daskforest.tree.layout import NODE, PENDING
+from daskforest.tree.levels import shuffle_levels
 from daskforest.tree.nodes import (
-    FEATURE_SHIFT,
-    KIND_MASK,
-    RANK_BITS,
-    RANKED,
     RANKS_PER_WORD,
     SPLIT,
     SPLIT_WORDS,
     Tree,
-    n_rank_words,
     n_set_words,
 )
-from daskforest.tree.pointers import Record
+from daskforest.tree.pointers import Record, frozen
 from daskforest.tree.pruning import Grown, tidy
 from daskforest.tree.recipe import Recipe, Rows
-from daskforest.tree.thresholds import Edges, place_thresholds
-from daskforest.tree.workspace import frozen, make_sources, make_work
+from daskforest.tree.thresholds import Edges, place_thresholds, write_rank_tables
+from daskforest.tree.workspace import Workspace
 
+_NOTHING = np.zeros(0)
 _FIRST_ROOM = 1 << 20  # leaves; a draft that fills up is doubled
 
 
@@ -55,15 +53,6 @@ def bag_counts(recipe: Recipe, tree: int, rows: Rows, first_row: int = 0) -> np.
     return counts
 
 
-def grow_tree(recipe: Recipe, tree: int, table: Rows) -> Tree:
-    """Grow tree number `tree` from the whole table."""
-    counts = bag_counts(recipe, tree, table)
-    if not counts.any():
-        recipe = prior_only(recipe)
-        counts = bag_counts(recipe, tree, table)
-    return finish(recipe, tree, grow_subtree(recipe, tree, table, counts, root_of(recipe, tree)))
-
-
 def prior_only(recipe: Recipe) -> Recipe:
     """For a bag with no weight in it: one leaf that holds the mean of all rows."""
     rules, bagging = (
@@ -80,33 +69,53 @@ def _balanced(rows: Rows, counts: np.ndarray, n_classes: int) -> Rows:
     return rows._replace(weights=factors if rows.weights is None else factors * rows.weights)
 
 
-def grow_subtree(recipe: Recipe, tree: int, rows: Rows, counts: np.ndarray, root: Root) -> Grown:
-    """Grow everything below `root`, from the rows whose count is not 0."""
-    if recipe.rules.balance_each_bag:
-        rows = _balanced(rows, counts, recipe.n_classes)
-    work, settings, n_drawn = make_work(recipe, tree, rows, counts)
-    settings["root_weight"] = root.tree_weight
-    sources = make_sources(recipe, rows.codes)
-    node, used, room = np.zeros(1, NODE)[0], np.zeros(1, SIZES)[0], np.zeros(1, SIZES)[0]
-    rules = recipe.rules
-    most_leaves = min(n_drawn // rules.min_samples_leaf, 2 * (rules.max_leaf_nodes or n_drawn))
-    room["splits"] = room["leaves"] = min(most_leaves + 1, _FIRST_ROOM)
-    room["values"] = room["leaves"] // max(recipe.n_classes, 1) + 1
-    room["words"], room["stack"] = 1024, 128
-    draft = make_draft(recipe, room)
-    draft.stack[0] = root.pending(n_drawn)
-    used["stack"] = 1
-    while not grow_nodes(work, settings, node, sources, draft, used, room):
-        for name in SIZES.names or ():
-            room[name] = max(room[name], 2 * used[name])
-        draft = make_draft(recipe, room, draft)
+class Grower:
+    """Grows trees from one table, one after another. `by_row` is its `copy_by_row`, if it has one."""
 
-    row_targets = row_weights = np.zeros(0)
-    if rules.keep_targets:
-        row_targets = work.reals[0, :n_drawn].copy()
-        drawn = (work.entries[:n_drawn] >> 32).astype(np.float64)
-        row_weights = drawn if rows.weights is None else work.reals[-1, :n_drawn].copy()
-    return trim(recipe, draft, used, row_targets, row_weights)
+    def __init__(self, recipe: Recipe, rows: Rows, by_row: np.ndarray | None = None) -> None:
+        self.recipe, self._rows, self._workspace = recipe, rows, Workspace(recipe, rows)
+        self._sources = make_sources(recipe.rules, rows.codes, by_row)
+        self._node, self._used, self._room = (
+            np.zeros(1, NODE)[0],
+            np.zeros(1, SIZES),
+            np.zeros(1, SIZES)[0],
+        )
+        rules, room = recipe.rules, self._room
+        n_leaves = min(
+            rows.n_rows // rules.min_samples_leaf, 2 * (rules.max_leaf_nodes or rows.n_rows)
+        )
+        room["splits"] = room["leaves"] = min(n_leaves + 1, _FIRST_ROOM)
+        room["values"] = room["leaves"] // max(recipe.n_classes, 1) + 1
+        room["words"], room["stack"] = 1024, 128
+        self._draft = make_draft(recipe, room)
+
+    def tree(self, number: int) -> Tree:
+        recipe, counts = self.recipe, bag_counts(self.recipe, number, self._rows)
+        if not np.count_nonzero(counts):
+            return Grower(prior_only(recipe), self._rows).tree(number)
+        return finish(recipe, number, self.subtree(number, counts, root_of(recipe, number)))
+
+    def subtree(self, tree: int, counts: np.ndarray, root: Root) -> Grown:
+        """Everything below `root`, from the rows whose count is not 0."""
+        recipe, rows, room = self.recipe, self._rows, self._room
+        if recipe.rules.balance_each_bag:
+            rows = _balanced(rows, counts, recipe.n_classes)
+        n_drawn = self._workspace.load(tree, rows, counts)
+        work, settings = self._workspace.work, self._workspace.settings
+        settings["root_weight"], self._used[0] = root.tree_weight, 0
+        self._draft.stack[0], used = root.pending(n_drawn), self._used[0]
+        used["stack"] = 1
+        while not grow_nodes(work, settings, self._node, self._sources, self._draft, used, room):
+            for name in SIZES.names or ():
+                room[name] = max(room[name], 2 * used[name])
+            self._draft = make_draft(recipe, room, self._draft)
+
+        row_targets = row_weights = _NOTHING
+        if recipe.rules.keep_targets:
+            row_targets = work.reals[0, :n_drawn].copy()
+            drawn = (work.entries[:n_drawn] >> 32).astype(np.float64)
+            row_weights = drawn if rows.weights is None else work.reals[-1, :n_drawn].copy()
+        return trim(recipe, self._draft, used, row_targets, row_weights)
 
 
 def make_draft(recipe: Recipe, room: Record, old: Draft | None = None) -> Draft:
@@ -133,45 +142,36 @@ def trim(
     recipe: Recipe, draft: Draft, used: Record, row_targets: np.ndarray, row_weights: np.ndarray
 ) -> Grown:
     """Copy out the part of a draft that is in use."""
-    n_splits, n_leaves = used["splits"], used["leaves"]
+    n_splits, n_leaves, n_values, n_words, *_ = used.item()
     tree = Tree(
         splits=draft.splits[: n_splits * SPLIT_WORDS].copy().view(SPLIT),
-        level_sets=draft.level_sets[: used["words"]].copy().view(np.uint64),
+        level_sets=draft.level_sets[:n_words].copy().view(np.uint64),
         leaf_rows=draft.leaf_rows[:n_leaves].copy(),
         leaf_weights=draft.leaf_weights[:n_leaves].copy(),
         leaf_slots=draft.leaf_slots[:n_leaves].copy(),
-        values=draft.values[: used["values"] * recipe.width].reshape(-1, recipe.width).copy(),
-        used_features=np.zeros(0, np.int32),
-        feature_gains=np.zeros(0),
+        values=draft.values[: n_values * recipe.width].reshape(-1, recipe.width).copy(),
+        used_features=_NOTHING,
+        feature_gains=_NOTHING,
         row_targets=row_targets,
         row_weights=row_weights,
     )
-    return Grown(tree, draft.gains[:n_splits])
+    return Grown(tree, draft.gains[:n_splits].copy())
 
 
 def finish(recipe: Recipe, tree: int, grown: Grown) -> Tree:
     """Prune, restore preorder where growth did not keep it, and add what is kept per feature."""
     if recipe.rules.max_leaf_nodes or recipe.rules.ccp_alpha:
         grown = tidy(grown, recipe.n_levels, recipe.rules.ccp_alpha)
-    place_thresholds(grown.tree.splits.view(np.int32), Edges(*map(frozen, recipe.edges)))
-    features = grown.tree.splits["rule"] >> FEATURE_SHIFT
-    gains = np.bincount(features, grown.gains).astype(np.float64)
-    used = np.flatnonzero(gains).astype(np.int32)
-    finished = grown.tree._replace(used_features=used, feature_gains=gains[used])
-    return _with_rank_tables(recipe, tree, finished) if recipe.level_offsets[-1] else finished
-
-
-def _with_rank_tables(recipe: Recipe, number: int, tree: Tree) -> Tree:
-    """Store the tree's order of each category that it cuts by rank."""
-    ranked = np.flatnonzero(tree.splits["rule"] & KIND_MASK == RANKED)
-    features = tree.splits["rule"][ranked] >> FEATURE_SHIFT
-    is_used = np.bincount(features, minlength=len(recipe.n_levels)) > 0
-    sizes = n_rank_words(recipe.n_levels) * is_used * RANKS_PER_WORD
-    starts = np.cumsum(sizes) - sizes
-    levels = np.arange(sizes.sum()) - np.repeat(starts, sizes)
-    places = levels + np.repeat(recipe.level_offsets[:-1] + 1, sizes)
-    ranks = recipe.level_shuffles(number).take(places, mode="clip")
-    ranks[levels >= np.repeat(recipe.n_levels, sizes)] = 0
-    first_words = len(tree.level_sets) + starts // RANKS_PER_WORD
-    tree.splits["threshold"][ranked] += first_words[features] << RANK_BITS
-    return tree._replace(level_sets=np.concatenate([tree.level_sets, ranks.view(np.uint64)]))
+    words, gains = grown.tree.splits.view(np.int32), np.zeros(len(recipe.n_levels))
+    place_thresholds(words, Edges(*map(frozen, recipe.edges)), frozen(grown.gains), gains)
+    used, level_sets = gains.nonzero()[0], grown.tree.level_sets
+    if recipe.level_offsets[-1]:
+        offsets, first_words = frozen(recipe.level_offsets), np.zeros(len(gains), np.int64)
+        shuffles = np.empty(offsets[-1], np.uint16)
+        shuffle_levels(offsets, tree_key(recipe.bagging.seed, tree, Purpose.LEVELS), shuffles)
+        tables = np.zeros(len(shuffles) // RANKS_PER_WORD + len(gains), np.uint64)
+        n_words = write_rank_tables(words, len(level_sets), offsets, shuffles, first_words, tables)
+        level_sets = np.concatenate([level_sets, tables[:n_words]])
+    return grown.tree._replace(
+        level_sets=level_sets, used_features=used.astype(np.int32), feature_gains=gains[used]
+    )

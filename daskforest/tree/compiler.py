@@ -78,15 +78,20 @@ def _hash_sources(folder: Path) -> str:
     return hashlib.sha256(b"".join(sources)).hexdigest()[:12]
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, nogil: bool = True) -> Function:
     """Compile on first call, and keep the result for later processes."""
     # Numba checks only the kernel's own file for edits. The name is part of its cache key, so this
     # retires cached code when a callee in any other file changes.
     function.__qualname__ += _MARK + _hash_sources(Path(function.__code__.co_filename).parent)
-    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(nogil=nogil, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # raised when no cache folder is writable
         dispatcher.enable_caching()
     return cast(Function, dispatcher)
+
+
+def brief_kernel(function: Function) -> Function:
+    """A kernel that keeps the GIL, since handing it to another thread would take longer."""
+    return kernel(function, nogil=False)
 
 
 def routine(function: Function) -> Function:

@@ -30,7 +30,7 @@ from daskforest.tree.pruning import Grown, graft
 from daskforest.tree.recipe import Recipe, Rows
 from daskforest.tree.search import COMPARE_UP_TO
 from daskforest.tree.sliced_sums import NO_CODE, Cut, Extent, Sums
-from daskforest.tree.workspace import make_work
+from daskforest.tree.workspace import Workspace
 
 MIN_SUBTREE_ROWS = 2 * COMPARE_UP_TO  # smaller nodes are searched by comparing rows
 _LEAF = -1
@@ -116,10 +116,10 @@ class Crown:
 
     def _scratch(self, node: _Node) -> tuple[Work, Record]:
         n_rows = node.extent.n_rows if node.extent else 0
-        no_counts = np.zeros(0, np.uint16)
-        work, settings, _ = make_work(self.recipe, self.tree, self._no_rows, no_counts, n_rows)
-        settings["root_weight"] = node.root.tree_weight
-        return work, settings
+        space = Workspace(self.recipe, self._no_rows)
+        space.load(self.tree, self._no_rows, np.zeros(0, np.uint16), n_rows)
+        space.settings["root_weight"] = node.root.tree_weight
+        return space.work, space.settings
 
     def _ask_for_extent(self, number: int) -> None:
         node = self._nodes[number]

@@ -14,6 +14,7 @@ from daskforest.tree.nodes import (
     LEVEL_SET,
     NUMBER,
     RULE_WORD,
+    n_set_words,
     split_words,
     threshold_of,
 )
@@ -75,7 +76,7 @@ def write_leaf(work: Work, settings: Record, node: Record, draft: Draft, used: R
 def _write_level_set(work: Work, settings: Record, node: Record, draft: Draft, used: Record) -> int:
     """Levels that the node has not seen go the way of missing values."""
     first, n_levels = used.words, work.n_levels[node.feature]
-    used.words += (n_levels + 63) >> 6
+    used.words += n_set_words(n_levels)
     for word in range(first, used.words):
         draft.level_sets[word] = 0
     for level in range(n_levels):

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from daskforest.tree.compiler import inline, kernel
-from daskforest.tree.pointers import Pointer, advance, pointer
+from daskforest.tree.pointers import Pointer, advance, frozen, pointer
 from daskforest.tree.simd import view
-from daskforest.tree.workspace import frozen
 
+MAX_RUN_CELLS = 2**32  # traversal numbers them in 32 bits
 _LARGEST = float(np.finfo(np.float32).max)
 _BAND = 64  # rows that are transposed together
 _NO_ORIGINAL = frozen(np.zeros(1))
@@ -46,6 +46,10 @@ def narrowed(matrix: np.ndarray) -> np.ndarray:
 
 def features_of(matrix: np.ndarray, narrow: np.ndarray) -> Features:
     """Given a float matrix of at least one row, and the same `narrowed`."""
+    if matrix.size > MAX_RUN_CELLS:
+        raise ValueError(
+            f"A partition may hold at most {MAX_RUN_CELLS:,} values here. Use smaller ones."
+        )
     is_rounded = matrix.dtype != np.float32
     original = _strided(matrix) if is_rounded else (_NO_ORIGINAL, 0, 0)
     return Features(frozen(narrow), narrow.shape[0], narrow.shape[1], *original, is_rounded)

@@ -1,50 +1,15 @@
 """The one grower: take a waiting node, and make it a leaf or a split with two waiting children."""
 
-from typing import NamedTuple
-
-import numpy as np
-
+from daskforest.tree.blocks import Sources, codes_of, move_closer
 from daskforest.tree.compiler import inline, kernel, routine
 from daskforest.tree.criteria import gain, is_worth_it, may_split
 from daskforest.tree.draft import Draft, copy_pending, write_child, write_leaf, write_split
 from daskforest.tree.histogram import slot_codes
 from daskforest.tree.layout import BEST, SLOT_KIND, SLOT_MISSING, Work
-from daskforest.tree.partition import codes_beside_cut, compact, partition
-from daskforest.tree.pointers import Pointer, Record, advance, pointers
+from daskforest.tree.partition import codes_beside_cut, partition
+from daskforest.tree.pointers import Record, pointers
 from daskforest.tree.search import find_split
 from daskforest.tree.totals import summarise
-
-N_SOURCES = 3
-MIN_ROWS_TO_COMPACT = 64
-MIN_THINNING = 8  # a block is worth making if its source has this many times its rows
-
-
-class Sources(NamedTuple):
-    """Where codes are read from: the table, then ever smaller blocks copied from it."""
-
-    table: np.ndarray  # features x rows
-    blocks: np.ndarray
-    starts: np.ndarray  # per source: where its block begins
-    room: np.ndarray  # per source: the rows that its block can take
-    strides: np.ndarray  # per source: the distance between its features
-
-
-@inline
-def _codes_of(sources: Sources, source: int) -> Pointer:
-    return advance(sources.blocks, sources.starts[source]) if source else sources.table
-
-
-@inline
-def _move_closer(work: Work, settings: Record, node: Record, sources: Sources) -> None:
-    # Growth is depth first, so every node that used a block is finished before it is overwritten.
-    old = new = node.source
-    if MIN_ROWS_TO_COMPACT <= node.n_rows <= sources.strides[old] // MIN_THINNING:
-        while new + 1 < N_SOURCES and node.n_rows <= sources.room[new + 1]:
-            new += 1
-    if new != old:
-        codes, block = _codes_of(sources, old), _codes_of(sources, new)
-        sources.strides[new] = compact(work, settings, node, codes, sources.strides[old], block)
-        node.source = new
 
 
 @inline
@@ -97,8 +62,8 @@ def _cut(
     used: Record,
 ) -> bool:
     """Split the node if a cut is worth it, and queue its children."""
-    _move_closer(work, settings, node, sources)
-    codes, stride = _codes_of(sources, node.source), sources.strides[node.source]
+    move_closer(work, settings, node, sources)
+    codes, stride = codes_of(sources, node.source), sources.strides[node.source]
     find_split(work, settings, node, codes, stride)
     if node.feature < 0:
         return False

@@ -8,15 +8,15 @@ from enum import IntEnum
 
 import numpy as np
 
-from daskforest.tree.compiler import inline, kernel
+from daskforest.tree.compiler import brief_kernel, inline
 from daskforest.tree.pointers import signed, unsigned
 
 _GOLDEN = unsigned(0x9E3779B97F4A7C15)
 _MIX_1 = unsigned(0xBF58476D1CE4E5B9)
 _MIX_2 = unsigned(0x94D049BB133111EB)
 
-# What a node's key is asked for. Indices from FIRST_DRAW on are its feature draws.
-LEFT_CHILD, RIGHT_CHILD, FIRST_DRAW = 0, 1, 2
+# From a node's key, indices 0 and 1 give its children's keys, and the rest its feature draws.
+FIRST_DRAW = 2
 
 
 class Purpose(IntEnum):
@@ -43,7 +43,7 @@ def below(key: int, limit: int) -> int:
     return ((key & 0xFFFFFFFF) * limit) >> 32
 
 
-@kernel
+@brief_kernel
 def subkey(key: int, index: int) -> int:
     """`derive`, for Python callers."""
     return derive(key, index)

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from daskforest.tree.compiler import inline
+
 SLOTS = 4  # four float64 scores fill a 256-bit register
 STEP = 8  # rows per vector; every per-row buffer is padded to allow a whole last step
 
@@ -91,6 +93,12 @@ NODE = np.dtype(
         ("middle", "f8"),  # halfway between the children's values
     ]
 )
+
+
+@inline
+def odd_lines(n_rows: int) -> int:
+    """Room for a line of a buffer. An odd number of cache lines keeps lines out of each other's sets."""
+    return ((n_rows + 2 * STEP) // 32 + 1 | 1) * 32
 
 
 class Work(NamedTuple):

@@ -4,7 +4,9 @@ Ordering by the target finds the best subset, but where levels have few rows it 
 wins against honest features. There the tree uses its own shuffled order instead.
 """
 
-from daskforest.tree.compiler import inline, routine
+import numpy as np
+
+from daskforest.tree.compiler import inline, kernel, routine
 from daskforest.tree.histogram import (
     bin_as_is,
     fill_histogram,
@@ -12,6 +14,7 @@ from daskforest.tree.histogram import (
     lane_stride,
     slot_codes,
 )
+from daskforest.tree.keys import below, derive
 from daskforest.tree.layout import (
     MAX_CELLS,
     ROW_MASK,
@@ -26,7 +29,7 @@ from daskforest.tree.layout import (
     Work,
 )
 from daskforest.tree.nodes import LEVEL_SET, RANKED
-from daskforest.tree.pointers import Pointer, Record, advance, signed
+from daskforest.tree.pointers import Pointer, Record, advance, pointer, signed
 from daskforest.tree.ranking import sort_words
 from daskforest.tree.totals import weight_mask
 
@@ -153,3 +156,15 @@ def order_bins(work: Work, settings: Record, node: Record, slot: int, n_bins: in
             cell = index * stride + max(signed(order[code]) - low + 1, 0) * SLOTS
             cells[cell] += work.level_sums[index * level_stride + code * SLOTS]
     slots[SLOT_BIAS], slots[SLOT_HIGH], slots[SLOT_BINNED] = 1 - low, high, BINS_ORDERED
+
+
+@kernel
+def shuffle_levels(offsets: np.ndarray, key: int, shuffles: np.ndarray) -> None:
+    """For each code of each category, draw its place in a tree's order. Missing stays at 0."""
+    for feature in range(len(offsets) - 1):
+        first = pointer(offsets)[feature]
+        places = advance(pointer(shuffles), first)
+        for code in range(pointer(offsets)[feature + 1] - first):
+            other = min(1 + below(derive(key, first + code), code), code)
+            places[code] = places[other]
+            places[other] = code

@@ -5,7 +5,7 @@ Splits are numbered in preorder and leaves from left to right, so equal trees ha
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,12 +52,14 @@ def threshold_of(split: Pointer) -> Pointer:
     return retype(split, np.float64)
 
 
-def n_set_words(n_levels: np.ndarray) -> np.ndarray:
+@inline
+def n_set_words(n_levels: Any) -> Any:
     """The length of a level set, for features with these numbers of levels."""
     return (n_levels + 63) >> 6
 
 
-def n_rank_words(n_levels: np.ndarray) -> np.ndarray:
+@inline
+def n_rank_words(n_levels: Any) -> Any:
     return (n_levels + RANKS_PER_WORD - 1) // RANKS_PER_WORD
 
 

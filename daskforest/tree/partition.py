@@ -1,13 +1,11 @@
-"""Moving a node's rows: to the two sides of its cut, and into a block that fits the cache."""
+"""Moving a node's rows to the two sides of its cut."""
 
 import numpy as np
 
-from daskforest.tree.compiler import inline, routine
+from daskforest.tree.compiler import inline
 from daskforest.tree.compress import compress_pairs
-from daskforest.tree.histogram import gather_codes
-from daskforest.tree.layout import ROW_MASK, STEP, Work
+from daskforest.tree.layout import STEP, Work
 from daskforest.tree.pointers import Pointer, Record, advance, bit_count, retype, signed
-from daskforest.tree.search import mark_constant
 from daskforest.tree.simd import (
     as_bits,
     largest,
@@ -65,28 +63,3 @@ def partition(work: Work, settings: Record, node: Record, codes: Pointer) -> int
         n_left = _partition_words(words, spill, codes, n_rows, cut, bias)
         words = retype(advance(work.reals, column * settings.capacity + node.start), np.int32)
     return n_left
-
-
-@routine
-def compact(
-    work: Work, settings: Record, node: Record, source: Pointer, stride: int, block: Pointer
-) -> int:
-    """Copy the node's codes to a block of their own, and return its stride.
-
-    Deep in a tree a node's rows are far apart, so each code costs a cache miss. One copy pays that
-    once for the whole subtree.
-    """
-    n_rows = node.n_rows
-    block_stride = (n_rows + STEP - 1) // STEP * STEP
-    for index in range(settings.n_features):
-        feature = work.order[index]
-        if not work.is_constant[feature]:
-            column, copy = advance(source, feature * stride), advance(block, feature * block_stride)
-            if not gather_codes(work, column, work.rows, n_rows, copy, 0):
-                mark_constant(work, node, feature)
-    entries = advance(work.entries, node.start)
-    for i in range(n_rows):
-        work.rows[i], entries[i] = i, (entries[i] & ~ROW_MASK) | i
-    for i in range(n_rows, block_stride):
-        work.rows[i] = 0
-    return block_stride

@@ -111,3 +111,10 @@ def bit_length(_typing: Any, _value: Any) -> Any:
 def bit_count(_typing: Any, _value: Any) -> Any:
     """As `int.bit_count`, for a value that is not negative."""
     return types.int64(types.int64), lambda _c, builder, _s, args: builder.ctpop(args[0])
+
+
+def frozen(array: np.ndarray) -> np.ndarray:
+    """A contiguous read-only view, so that kernels see one type however the array arrived."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view

@@ -101,8 +101,6 @@ class Recipe:
 
     def features_of(self, tree: int) -> np.ndarray:
         n_features, n_kept = len(self.n_levels), self.rules.features_per_tree
-        if n_kept == n_features:
-            return np.arange(n_features, dtype=np.int32)
         shuffled = generator(tree_key(self.bagging.seed, tree, Purpose.FEATURES)).permutation(
             n_features
         )
@@ -110,22 +108,8 @@ class Recipe:
 
     @cached_property
     def level_offsets(self) -> np.ndarray:
-        """Where each feature starts in `level_shuffles`, then its length."""
+        """Where each feature starts in `Work.level_shuffles`, then its length."""
         return np.cumsum(np.append(0, np.where(self.n_levels, self.n_levels + 1, 0)))
-
-    def level_shuffles(self, tree: int) -> np.ndarray:
-        """For each code of each category, its place in the tree's order. Missing stays at 0."""
-        offsets = self.level_offsets
-        if not offsets[-1]:
-            return np.zeros(0, np.uint16)
-        starts = np.repeat(offsets[:-1], np.diff(offsets))
-        draws = generator(tree_key(self.bagging.seed, tree, Purpose.LEVELS)).permutation(
-            offsets[-1]
-        )
-        draws[starts] = -1
-        places = np.empty(offsets[-1], np.uint16)
-        places[np.argsort(starts * (offsets[-1] + 1) + draws)] = np.arange(offsets[-1]) - starts
-        return places
 
     def settings(self, weighted: bool) -> Record:
         rules = self.rules

@@ -6,6 +6,7 @@ models rely on that to find their out-of-bag rows: these draws are part of the f
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import accumulate
 from typing import Literal
 
@@ -74,19 +75,25 @@ def _share_draws(counts: np.ndarray, first: int, n_units: int, n_draws: int, key
     """Draw from `n_units` units, and record the draws of units `first`, `first + 1`, ..."""
     if max(first, 0) >= min(first + len(counts), n_units):
         return
-    part = _BLOCK
-    while part * _FAN_OUT < n_units:
-        part *= _FAN_OUT
-    sizes = np.minimum(part, n_units - np.arange(0, n_units, part))
-    if len(sizes) == 1:
-        shares = np.array([n_draws], np.int64)
-    else:
-        shares = generator(key).multinomial(n_draws, sizes / n_units).astype(np.int64)
+    part, shares = _shares(n_units, n_draws, key)
     if part == _BLOCK:
         _draw_in_blocks(counts, first, n_units, shares, key)
         return
-    for index, (size, share) in enumerate(zip(sizes.tolist(), shares.tolist(), strict=True)):
+    for index, share in enumerate(shares.tolist()):
+        size = min(part, n_units - index * part)
         _share_draws(counts, first - index * part, size, share, subkey(key, index))
+
+
+@lru_cache(1024)  # each partition asks again, and seeding a generator is slow
+def _shares(n_units: int, n_draws: int, key: int) -> tuple[int, np.ndarray]:
+    """The size of the parts that the units are cut into, and each part's draws."""
+    part = _BLOCK
+    while part * _FAN_OUT < n_units:
+        part *= _FAN_OUT
+    if n_units <= part:
+        return part, np.array([n_draws], np.int64)
+    sizes = np.minimum(part, n_units - np.arange(0, n_units, part))
+    return part, generator(key).multinomial(n_draws, sizes / n_units).astype(np.int64)
 
 
 @kernel

@@ -12,6 +12,7 @@ from daskforest.tree.criteria import cut_score, join_terms, lane_terms
 from daskforest.tree.histogram import lane_stride
 from daskforest.tree.layout import (
     MAJORITY,
+    MAX_ROWS,
     ROW_COUNT_SHIFT,
     SLOT_FEATURE,
     SLOT_MISSING,
@@ -27,6 +28,7 @@ from daskforest.tree.simd import (
     lane,
     largest,
     load,
+    maximum,
     splat,
     store,
     where,
@@ -75,6 +77,7 @@ def _scan(
     mask = -1 if checks == _NONE else weight_mask(settings)
     sum_mask = mask if labelled else -1
     min_rows = settings.min_leaf_rows if settings.min_leaf_rows > 1 else 0
+    most_rows = splat(n_rows - min_rows if min_rows else MAX_ROWS, SLOTS)
     min_weight = max(settings.min_leaf_fraction * settings.root_weight * node.weight_scale, 1.0)
     for index in range(n_lanes):
         missing = load(work.histogram, index * stride, SLOTS)
@@ -82,7 +85,7 @@ def _scan(
 
     best_score = splat(-INFINITY, SLOTS)
     best_tiebreak = best_middle = middle = splat(0.0, SLOTS)
-    best_bin = splat(0, SLOTS)
+    best_bin, bins = splat(0, SLOTS), splat(1, SLOTS)
     for bin_idx in range(1, n_bins + 1):
         cells = advance(work.histogram, bin_idx * SLOTS)
         packed = _accumulate(running, cells, stride, 0)
@@ -104,25 +107,27 @@ def _scan(
         right_weight = splat(weight, SLOTS) - left_weight
         value, tiebreak = cut_score(score, left_terms, left_weight, right_terms, right_weight)
 
-        wins = value > best_score
-        if score == MAJORITY:
-            wins |= (value == best_score) & (tiebreak > best_tiebreak)
+        # Cuts are ruled out through their scores, so that each bin waits only for one maximum.
         if checks != _NONE:
             left_rows = packed >> ROW_COUNT_SHIFT
             if rows_apart:
                 left_rows = _accumulate(running, cells, stride, n_lanes - 1)
-            if min_rows:
-                wins &= (left_rows >= min_rows) & (left_rows <= n_rows - min_rows)
+            value = where(((left_rows - min_rows) | (most_rows - left_rows)) < 0, -INFINITY, value)
         if checks == _ALL:
-            wins &= (left_weight >= min_weight) & (right_weight >= min_weight)
+            allowed = (left_weight >= min_weight) & (right_weight >= min_weight)
             if settings.needs_positive_sums:
-                wins &= positive
+                allowed &= positive
             if settings.monotonic:
-                allowed, middle = _is_monotonic(
+                in_order, middle = _is_monotonic(
                     work, settings, node, left / left_weight, right / right_weight
                 )
-                wins &= allowed
-        best_score, best_bin = where(wins, value, best_score), where(wins, bin_idx, best_bin)
+                allowed &= in_order
+            value = where(allowed, value, -INFINITY)
+        wins = value > best_score
+        if score == MAJORITY:
+            wins |= (value == best_score) & (tiebreak > best_tiebreak) & (value > -INFINITY)
+        best_score, best_bin = maximum(value, best_score), where(wins, bins, best_bin)
+        bins += 1
         if checks == _ALL:
             best_tiebreak = where(wins, tiebreak, best_tiebreak)
             best_middle = where(wins, middle, best_middle)

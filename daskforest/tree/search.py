@@ -14,6 +14,7 @@ from daskforest.tree.histogram import (
 from daskforest.tree.keys import FIRST_DRAW, below, derive
 from daskforest.tree.layout import (
     BEST,
+    LOGS,
     MAX_CELLS,
     N_BUFFERS,
     SLOT_BINNED,
@@ -156,6 +157,13 @@ def forget_cut(node: Record) -> None:
     node.feature, node.score, node.tiebreak = -1, -INFINITY, 0.0
 
 
+@inline
+def _is_unbeatable(settings: Record, node: Record) -> bool:
+    """Whether a small node's cut leaves both sides pure. Later features could only tie, and so lose."""
+    is_pure = (settings.n_classes > 0) & (settings.score != LOGS) & (node.score >= node.weight)
+    return (is_pure & (node.n_rows <= COMPARE_UP_TO)) | ((node.n_rows == 2) & (node.feature >= 0))
+
+
 @routine
 def find_split(work: Work, settings: Record, node: Record, source: Pointer, stride: int) -> None:
     """Record in the node its best cut among `max_features` features that vary in it."""
@@ -176,9 +184,10 @@ def find_split(work: Work, settings: Record, node: Record, source: Pointer, stri
             else:
                 mark_constant(work, node, feature)
         done = (n_missing == 0) | (n_candidates == 0)
-        if (width == SLOTS) | (done & (width > 0)):
+        if (width == SLOTS) | ((done | (node.n_rows == 2)) & (width > 0)):
             _search_slots(work, settings, node, width)
             width = 0
+            done |= _is_unbeatable(settings, node)
         if done:
             break
     undo_draws(work, n_drawn)

@@ -279,3 +279,19 @@ def _across_lanes(symbol: str) -> Any:
 minimum, maximum = _lanewise("<"), _lanewise(">")
 smallest, largest = _across_lanes("<"), _across_lanes(">")
 integer_sum = _across_lanes("+")
+
+
+@intrinsic
+def interleave(_typing: Any, first: Any, _second: Any) -> Any:
+    """The lanes of two vectors by turns, as two vectors."""
+    result, n_lanes = types.UniTuple(first, 2), first.n_lanes
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        turns = [i // 2 + i % 2 * n_lanes for i in range(2 * n_lanes)]
+        kind = ir.VectorType(cgutils.int32_t, n_lanes)
+        orders = ir.Constant(kind, turns[:n_lanes]), ir.Constant(kind, turns[n_lanes:])
+        return context.make_tuple(
+            builder, result, [builder.shuffle_vector(*args, o) for o in orders]
+        )
+
+    return result(first, first), emit

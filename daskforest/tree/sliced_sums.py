@@ -22,9 +22,10 @@ from daskforest.tree.layout import (
     SLOTS,
     STEP,
 )
-from daskforest.tree.recipe import Recipe, Rows
+from daskforest.tree.pointers import frozen
+from daskforest.tree.recipe import Rows
 from daskforest.tree.totals import counts_rows_apart
-from daskforest.tree.workspace import frozen, make_work
+from daskforest.tree.workspace import Workspace
 
 NO_CODE = 2**62
 
@@ -73,30 +74,15 @@ def join_sums(parts: Sequence[Sums]) -> Sums:
 
 
 class SliceOfTree:
-    """One tree's draws from one slice of the rows.
-
-    Trees that take turns should share `scratch`: on a worker, fresh pages cost as much as the sums.
-    """
+    """One tree's draws from one slice of the rows, until the workspace is used again."""
 
     def __init__(
-        self,
-        recipe: Recipe,
-        tree: int,
-        rows: Rows,
-        first_row: int,
-        cuts: dict[int, Cut],
-        scratch: dict[str, np.ndarray],
+        self, space: Workspace, tree: int, rows: Rows, first_row: int, cuts: dict[int, Cut]
     ) -> None:
-        self.recipe, self.rows, self.cuts = recipe, rows, cuts
+        self.recipe, self.rows, self.cuts = space.recipe, rows, cuts
         self.codes = frozen(rows.codes)
-        counts = bag_counts(recipe, tree, rows, first_row)
-        work, self.settings, self.n_drawn = make_work(recipe, tree, rows, counts)
-        for name in "rows", "labels", "amounts", "codes":
-            fresh = getattr(work, name)
-            if len(scratch.get(name, ())) < fresh.size:
-                scratch[name] = np.empty(fresh.size * 9 // 8, fresh.dtype)  # bags vary in size
-            work = work._replace(**{name: scratch[name][: fresh.size].reshape(fresh.shape)})
-        self.work = work
+        self.n_drawn = space.load(tree, rows, bag_counts(self.recipe, tree, rows, first_row))
+        self.work, self.settings = space.work, space.settings
         self.node = np.zeros(1, NODE)[0]
 
     def measure(self, features: dict[int, np.ndarray]) -> dict[int, Extent]:

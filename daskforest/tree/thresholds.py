@@ -1,4 +1,4 @@
-"""From the codes on either side of a numeric cut to a threshold midway between their values."""
+"""From cuts between codes, as the grower leaves them, to splits that read a row's own values."""
 
 import sys
 from typing import NamedTuple
@@ -10,12 +10,15 @@ from daskforest.tree.nodes import (
     FEATURE_SHIFT,
     KIND_MASK,
     NUMBER,
+    RANK_BITS,
+    RANKED,
     RULE_WORD,
     SPLIT_WORDS,
+    n_rank_words,
     split_words,
     threshold_of,
 )
-from daskforest.tree.pointers import pointer, pointers
+from daskforest.tree.pointers import advance, pointer, pointers, retype
 
 _LARGEST = sys.float_info.max
 
@@ -33,17 +36,20 @@ class Edges(NamedTuple):
 
 
 @kernel
-def place_thresholds(words: np.ndarray, edge_arrays: Edges) -> None:
-    """Replace the two codes that the grower left in each numeric split by its threshold.
+def place_thresholds(
+    words: np.ndarray, edge_arrays: Edges, gains: np.ndarray, by_feature: np.ndarray
+) -> None:
+    """Put each numeric threshold midway between its two codes' values, and add up the gains.
 
     Looking up a value misses the cache. The grower would wait for each; here the misses overlap.
     """
     edges = pointers(edge_arrays)
     for index in range(len(words) // SPLIT_WORDS):
         split = split_words(pointer(words), index)
+        below, above, feature = split[0], split[1], split[RULE_WORD] >> FEATURE_SHIFT
+        pointer(by_feature)[feature] += pointer(gains)[index]
         if split[RULE_WORD] & KIND_MASK != NUMBER:
             continue
-        below, above, feature = split[0], split[1], split[RULE_WORD] >> FEATURE_SHIFT
         threshold = _LARGEST  # where only missing values go right
         if above:
             first = edges.offsets[feature] - 1
@@ -54,3 +60,34 @@ def place_thresholds(words: np.ndarray, edge_arrays: Edges) -> None:
             middle = low * 0.5 + high * 0.5
             threshold = middle if (low <= middle) & (middle < high) else low
         threshold_of(split)[0] = threshold
+
+
+@kernel
+def write_rank_tables(
+    words: np.ndarray,
+    n_set_words: int,
+    offset_array: np.ndarray,
+    shuffles: np.ndarray,
+    first_words: np.ndarray,
+    tables: np.ndarray,
+) -> int:
+    """Store the order of each category that the tree cuts by rank. Returns the words that they take.
+
+    The tables are to follow the level sets. They and `first_words`, which is by feature, start as 0.
+    """
+    offsets, firsts, n_words = pointer(offset_array), pointer(first_words), 0
+    for index in range(len(words) // SPLIT_WORDS):
+        rule = split_words(pointer(words), index)[RULE_WORD]
+        firsts[rule >> FEATURE_SHIFT] |= rule & KIND_MASK == RANKED
+    for feature in range(len(first_words)):
+        n_levels = (offsets[feature + 1] - offsets[feature] - 1) * firsts[feature]
+        ranks = retype(advance(pointer(tables), n_words), np.uint16)
+        for level in range(n_levels):
+            ranks[level] = pointer(shuffles)[offsets[feature] + 1 + level]
+        firsts[feature] = (n_set_words + n_words) << RANK_BITS
+        n_words += n_rank_words(n_levels)
+    for index in range(len(words) // SPLIT_WORDS):
+        split = split_words(pointer(words), index)
+        if split[RULE_WORD] & KIND_MASK == RANKED:
+            threshold_of(split)[0] += firsts[split[RULE_WORD] >> FEATURE_SHIFT]
+    return n_words

@@ -30,6 +30,7 @@ from daskforest.tree.layout import (
 )
 from daskforest.tree.pointers import Pointer, Record, advance, bit_length, signed
 from daskforest.tree.simd import (
+    Vector,
     convert,
     first_lanes,
     gather,
@@ -68,12 +69,28 @@ def weight_amounts(work: Work, settings: Record) -> Pointer:
 
 
 @inline
+def _last_step(n_rows: int) -> int:
+    """Where the last vector of rows starts. Only that one needs a mask."""
+    return (n_rows - 1) & -STEP
+
+
+@inline
 def _extremes(values: Pointer, n_rows: int) -> tuple[float, float]:
-    low = high = splat(values[0], STEP)
-    for i in range(0, n_rows, STEP):
-        step = where(first_lanes(n_rows - i, STEP), load(values, i, STEP), values[0])
-        low, high = minimum(low, step), maximum(high, step)
+    last = _last_step(n_rows)
+    low = high = where(first_lanes(n_rows - last, STEP), load(values, last, STEP), values[0])
+    for i in range(0, last, STEP):
+        low, high = minimum(low, load(values, i, STEP)), maximum(high, load(values, i, STEP))
     return smallest(low), largest(high)
+
+
+@inline
+def _unpack(work: Work, weights: Pointer, one_row: int, i: int, entries: Vector) -> Vector:
+    """Write the rows, labels and weights of STEP entries, and return their counts."""
+    upper = convert(entries >> COUNT_SHIFT, np.int32)
+    store(work.rows, i, convert(entries, np.uint32))
+    store(work.labels, i, convert(upper >> (LABEL_SHIFT - COUNT_SHIFT), np.uint16))
+    store(weights, i, ((entries >> COUNT_SHIFT) & 0xFFFF) + one_row)
+    return upper & 0xFFFF
 
 
 @inline
@@ -81,17 +98,15 @@ def measure(work: Work, settings: Record, node: Record) -> None:
     """Unpack the node's entries, and find its greatest weight and the range of each target."""
     n_rows = node.stop - node.start
     entries, weights = advance(work.entries, node.start), weight_amounts(work, settings)
-    one_row = signed(packs_rows(settings)) << ROW_COUNT_SHIFT
-    most = splat(np.int32(0), STEP)
-    for i in range(0, n_rows, STEP):
-        # The padding repeats the first row with no weight, so later loops need no tail.
-        inside = first_lanes(n_rows - i, STEP)
-        step = where(inside, load(entries, i, STEP), entries[0])
-        counts = (step >> COUNT_SHIFT) & 0xFFFF
-        most = maximum(most, convert(counts, np.int32))
-        store(work.rows, i, convert(step, np.uint32))
-        store(work.labels, i, convert(step >> LABEL_SHIFT, np.uint16))
-        store(weights, i, where(inside, counts + one_row, 0))
+    one_row, last = signed(packs_rows(settings)) << ROW_COUNT_SHIFT, _last_step(n_rows)
+    # The padding repeats the first row with no weight, so later loops need no tail.
+    inside = first_lanes(n_rows - last, STEP)
+    most = _unpack(
+        work, weights, one_row, last, where(inside, load(entries, last, STEP), entries[0])
+    )
+    store(weights, last, where(inside, load(weights, last, STEP), 0))
+    for i in range(0, last, STEP):
+        most = maximum(most, _unpack(work, weights, one_row, i, load(entries, i, STEP)))
     node.n_rows, node.max_weight = n_rows, largest(most)
     for column in range(settings.n_targets + settings.weighted):
         low, high = _extremes(advance(work.reals, column * settings.capacity + node.start), n_rows)
@@ -168,7 +183,8 @@ def _tally_targets(work: Work, settings: Record, node: Record) -> None:
         origin = target_origin(work, settings, target)
         total = total_weight = splat(0, STEP)
         for i in range(0, n_rows, STEP):
-            share = where(first_lanes(n_rows - i, STEP), (load(values, i, STEP) - origin) * unit, 0)
+            # The padding has no weight, but may hold any bits.
+            share = minimum(maximum((load(values, i, STEP) - origin) * unit, 0.0), 1.0)
             weight = load(weights, i, STEP)
             scaled = to_float(weight & mask) * boost * share
             amount = to_integer(scaled)

@@ -137,7 +137,7 @@ def _ask_splits(walk: _Walk, i: int, lanes: int, places: Pointer) -> None:
 
 
 @inline
-def _compare(walk: _Walk, i: int, is_careful: bool, has_levels: bool, always_asks: int) -> None:
+def _compare(walk: _Walk, i: int, is_careful: bool, has_levels: bool) -> None:
     """Move STEP rows on, but for those at a category: note where its answer is."""
     pool, values = walk.pool, gather(walk.features.narrow, walk.pool, _CELL + i, STEP)
     links, tests = load(pool, _LINK + i, STEP), load(pool, _TEST + i, STEP)
@@ -149,10 +149,10 @@ def _compare(walk: _Walk, i: int, is_careful: bool, has_levels: bool, always_ask
     if is_careful:
         bits = view(values, np.uint32)
         is_near = ((bits & walk.features.is_rounded * 1) != 0) & (bits - tests + 2 <= 4)
-        asking = (asking | as_bits(is_near & (kinds == NUMBER)) | always_asks) & as_bits(links != 0)
+        asking = (asking | as_bits(is_near & (kinds == NUMBER))) & as_bits(links != 0)
     if has_levels:
         is_set, is_ranked = kinds == LEVEL_SET, kinds == RANKED
-        looks_up = (is_set | is_ranked) & present & (splat(np.int32(always_asks), STEP) == 0)
+        looks_up = (is_set | is_ranked) & present
         levels = view(convert(where(looks_up, values, 0), np.int32), np.uint32)
         table = splat(np.uint32(walk.n_set_words), STEP) - (tests >> RANK_BITS)
         entries = where(is_set, tests, table) * RANKS_PER_WORD + where(is_set, levels >> 4, levels)
@@ -210,8 +210,6 @@ def descend(
         features,
         pool,
     )
-    # Cells are numbered in 32 bits. Past that they wrap round, still inside the matrix.
-    always_asks = 0xFF * (features.n_rows * features.n_features >> 32 > 0)
     n_taken = n_active = n_reached = 0
     while n_reached < n_rows:
         while (n_active + STEP <= _POOL) & (n_taken < n_rows):
@@ -226,15 +224,15 @@ def descend(
         for _ in range(_STEPS_PER_ROUND):
             if walk.n_set_words:
                 for i in range(0, n_active, STEP):
-                    _compare(walk, i, True, True, always_asks)
+                    _compare(walk, i, True, True)
                 for i in range(0, n_active, STEP):
                     _look_up_levels(walk, i)
-            elif features.is_rounded | always_asks:
+            elif features.is_rounded:
                 for i in range(0, n_active, STEP):
-                    _compare(walk, i, True, False, always_asks)
+                    _compare(walk, i, True, False)
             else:
                 for i in range(0, n_active, STEP):
-                    _compare(walk, i, False, False, 0)
+                    _compare(walk, i, False, False)
             for i in range(0, n_active, STEP):
                 _arrive(walk, i, gather(walk.signposts, pool, _PLACE + i, STEP))
         n_following = 0
@@ -286,30 +284,40 @@ def leaf_reached(routes: Routes, tree: int, reached: Pointer, i: int) -> int:
     return ~reference_at(splits, n_splits, signed(reached[PADDED_BATCH + i]))
 
 
+class Choice(NamedTuple):
+    """Trees `first:stop` of a group. Tree `first + t` takes row r if `marks[t * step + r]`."""
+
+    first: int
+    stop: int
+    marks: np.ndarray  # empty for all rows
+    step: int
+
+
 @kernel
 def route_rows(
     route_arrays: Routes,
-    first_tree: int,
-    stop_tree: int,
+    choice: Choice,
     feature_arrays: Features,
-    rows: np.ndarray,
     sums: np.ndarray,
     found: np.ndarray,
 ) -> None:
-    """Add each tree's values to `sums` in tree order or, if that is empty, note its leaves in `found`.
-
-    Empty `rows` stand for all of them.
-    """
+    """Add the trees' values to `sums` in order or, if that is empty, note the leaves in `found`."""
     routes, features, width = pointers(route_arrays), pointers(feature_arrays), sums.shape[1]
     batch, reached = local_buffer(np.uint32, PADDED_BATCH), local_buffer(np.uint32, REACHED_SIZE)
     slots = advance(retype(reached, np.int32), 2 * PADDED_BATCH)
-    n_rows = len(rows) or features.n_rows
-    for tree in range(first_tree, stop_tree):
+    for tree in range(choice.first, choice.stop):
         values = advance(routes.values, routes.starts[tree * N_FIELDS + VALUES] * width)
-        for first in range(0, n_rows, BATCH):
-            n_batch = min(BATCH, n_rows - first)
-            for i in range(n_batch):
-                batch[i] = pointer(rows)[first + i] if len(rows) else first + i
+        marks = advance(pointer(choice.marks), (tree - choice.first) * choice.step)
+        for first in range(0, features.n_rows, BATCH):
+            n_batch, stop = 0, min(first + BATCH, features.n_rows)
+            if len(choice.marks):
+                for row in range(first, stop):
+                    batch[n_batch] = row
+                    n_batch += marks[row] != 0
+            else:
+                n_batch = stop - first
+                for i in range(n_batch):
+                    batch[i] = first + i
             descend(routes, tree, features, batch, n_batch, reached)
             for i in range(n_batch if width else 0):
                 own = advance(pointer(sums), signed(reached[i]) * width)

@@ -117,7 +117,7 @@ def test_storage_and_batching_change_neither_schema_nor_features(kind):
         assert_array_equal(schema.encode(table), expected)
         assert_array_equal(np.vstack([schema.encode(row) for row in cut(table, 0, 1, 2)]), expected)
         assert_array_equal(schema.encode(pd.concat([table] * 50)), expected * 50)
-        assert_array_equal(np.column_stack(list(schema.encode_columns(table))), expected)
+        assert_array_equal(np.vstack([band for _, band in schema.encode_bands(table)]).T, expected)
     assert pickle.loads(pickle.dumps(schema)) == schema
 
 
@@ -241,7 +241,7 @@ def test_plain_numbers_need_no_pass_and_no_copy():
 def test_wide_blocks_give_each_column(store):
     array = np.random.default_rng(0).integers(0, 3, (700, 300), dtype=np.uint8)
     schema = fit(store(array))
-    assert_array_equal(list(schema.encode_columns(store(array))), array.T)
+    assert_array_equal(np.vstack([band for _, band in schema.encode_bands(store(array))]), array.T)
     assert_array_equal(schema.encode(store(array)), array)
 
 

@@ -6,9 +6,10 @@ import pytest
 import sklearn.tree
 
 from daskforest import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestRegressor
-from daskforest.tree import building, workspace
-from daskforest.tree.building import Root, finish, grow_subtree
-from daskforest.tree.keys import RIGHT_CHILD, subkey
+from daskforest.cluster import plan
+from daskforest.tree import blocks, building
+from daskforest.tree.building import Grower, Root, finish
+from daskforest.tree.keys import subkey
 from daskforest.tree.recipe import Recipe, Rows, Rules
 from daskforest.tree.sampling import Bagging
 from daskforest.tree.thresholds import Edges
@@ -80,12 +81,16 @@ def test_features_are_drawn_evenly_per_split_and_per_tree():
 
 
 @pytest.mark.parametrize("parameters", [{}, {"max_leaf_nodes": 300}])
-def test_buffer_sizes_and_cache_blocks_do_not_change_the_tree(monkeypatch, parameters):
+@pytest.mark.parametrize("room_before_copy", [1, 10**9])
+def test_buffer_sizes_and_cache_blocks_do_not_change_the_tree(
+    monkeypatch, parameters, room_before_copy
+):
     X, y, _ = make_frame(20_000)
     model = RandomForestRegressor(2, max_features=2, random_state=0, **parameters)
     expected = sklearn.clone(model).fit(X, y)
     monkeypatch.setattr(building, "_FIRST_ROOM", 2)
-    monkeypatch.setattr(workspace, "_BLOCK_BYTES", (24_000, 2_400))
+    monkeypatch.setattr(plan, "_ROOM_BEFORE_COPY", room_before_copy)
+    monkeypatch.setattr(blocks, "_BLOCK_BYTES", (24_000, 2_400))
     assert_same_forest(model.fit(X, y), expected)
 
 
@@ -97,11 +102,11 @@ def test_a_subtree_regrows_from_its_rows_and_its_key():
     bagging = Bagging("bootstrap", 0, (3000,), 3000)
     recipe = Recipe(Rules("squared_error", 2, 5), bagging, edges, np.zeros(5, np.int32), 3000, 0, 1)
     counts = bagging.counts(0, 0, 3000)
-    whole = finish(recipe, 0, grow_subtree(recipe, 0, rows, counts, Root(key=7)))
+    whole = finish(recipe, 0, Grower(recipe, rows).subtree(0, counts, Root(key=7)))
     _, _, _, left = next(walk(whole, codes.T * 1.0))
     right = rng.permutation(np.flatnonzero(~left))
-    root = Root(subkey(7, RIGHT_CHILD), depth=1)
-    again = finish(recipe, 0, grow_subtree(recipe, 0, rows.take(right), counts[right], root))
+    root = Root(subkey(7, 1), depth=1)
+    again = finish(recipe, 0, Grower(recipe, rows.take(right)).subtree(0, counts[right], root))
     tail = whole.splits[whole.splits["right"][0] :]
     assert len(tail) > 100
     assert again.splits[["threshold", "rule"]].tolist() == tail[["threshold", "rule"]].tolist()

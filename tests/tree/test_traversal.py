@@ -7,7 +7,7 @@ from daskforest.forest.group import Group
 from daskforest.tree.features import features_of, narrowed
 from daskforest.tree.nodes import LEVEL_SET, NUMBER, RANKED, SPLIT, Tree
 from daskforest.tree.signposts import ASK_SPLIT
-from daskforest.tree.traversal import route_rows
+from daskforest.tree.traversal import Choice, route_rows
 
 N_LEVELS = 150
 AWKWARD = np.array(
@@ -78,10 +78,16 @@ def random_rows(rng, shape, numbers, categories, dtype=np.float64, order="C"):
     return X
 
 
-def check(trees, X, **pretence):
+def check(trees, X):
     group, found = Group.of(trees), np.full((len(X), len(trees)), -1)
-    features = features_of(X, narrowed(X))._replace(**pretence)
-    route_rows(group.routes, 0, len(trees), features, np.arange(len(X)), np.zeros((0, 0)), found)
+    features = features_of(X, narrowed(X))
+    route_rows(
+        group.routes,
+        Choice(0, len(trees), np.zeros(0, np.uint8), 0),
+        features,
+        np.zeros((0, 0)),
+        found,
+    )
     assert found.tolist() == [[walk(tree, row) for tree in trees] for row in X]
     return group
 
@@ -102,10 +108,3 @@ def test_splits_that_do_not_fit_a_signpost():
     group = check(trees, random_rows(rng, (24, 2**19 + 1), numbers, categories))
     for posts in np.split(group.routes.signposts, [2 * 3001]):
         assert (posts == ASK_SPLIT).any()
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_a_matrix_of_more_cells_than_32_bits_can_number(dtype):
-    rng = np.random.default_rng(0)
-    trees = [random_tree(rng, 100, [0, 1], categories) for categories in ([], [2])]
-    check(trees, random_rows(rng, (200, 3), [0, 1], [2], dtype), n_rows=2**32)

@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskforest.tree.compiler import inline, kernel
-from daskforest.tree.pointers import Pointer, advance, pointer, pointers
-from daskforest.tree.workspace import frozen
+from daskforest.tree.pointers import Pointer, advance, frozen, pointer, pointers
 
 _FIRST_CHECK = 2048  # mates tallied before the first try to stop; then after each doubling
 _TREES_PER_TALLY = 4  # comparing two rows' leaves in this many trees costs as much as one tally

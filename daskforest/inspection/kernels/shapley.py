@@ -21,10 +21,9 @@ from daskforest.forest.model import Forest
 from daskforest.forest.structure import Structure
 from daskforest.tree.compiler import inline, kernel
 from daskforest.tree.nodes import FEATURE_SHIFT, RULE_WORD, Tree, split_words
-from daskforest.tree.pointers import Pointer, advance, pointer, pointers
+from daskforest.tree.pointers import Pointer, advance, frozen, pointer, pointers
 from daskforest.tree.pruning import leaf_values, preorder
 from daskforest.tree.traversal import goes_right
-from daskforest.tree.workspace import frozen
 
 _LANES = 32  # rows that go through a tree together
 
