@@ -45,7 +45,9 @@ class Budget(NamedTuple):
         if self.is_set:
             return self.process
         sudden = min(int(self.limit * _SUDDEN_SHARE), self.process)
-        return max(self.process - spillable // self.n_workers, sudden) // self.threads
+        left = self.process - spillable // self.n_workers
+        # Smaller tasks cost less than spilling does, up to a point.
+        return (left if 2 * left >= sudden else sudden) // self.threads
 
     def room_to_survive(self, spillable: int) -> int:
         """For all of a worker's tasks together, up to the point at which it is killed."""

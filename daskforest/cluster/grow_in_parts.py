@@ -1,13 +1,13 @@
 """Growing trees from a table that stays in parts, because no worker can hold it.
 
     measure-nodes -> sum-nodes -> (again, until every open node fits a task)
-    draw-rows -> share-rows -> grow-subtree, in waves that the workers can hold
+    draw-rows -> share-rows -> join-rows -> grow-subtree, in waves that the workers can hold
 
 Where a tree's whole sample fits, its root is the only subtree and nothing is summed.
 """
 
+import threading
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import chain, cycle, islice
 from typing import Any, NamedTuple
@@ -30,6 +30,7 @@ from daskforest.tree.sliced_sums import Cut, SliceOfTree, join_extents, join_sum
 from daskforest.tree.workspace import Workspace
 
 _TREES_PER_PASS = 32  # or one for each thread of the cluster, if that is more
+_TASKS_PER_SLOT = 2
 
 Address = tuple[int, int]  # a tree, and a node of its crown
 Samples = dict[Address, tuple[Rows, np.ndarray]]
@@ -44,21 +45,42 @@ class _Request(NamedTuple):
     nodes: Any
 
 
+class _Bench(threading.local):
+    """The recipe, with a workspace for each thread that lasts from task to task."""
+
+    def __init__(self, recipe: Recipe, no_rows: Rows) -> None:
+        self.no_rows = no_rows
+        self.spaces = Workspace(recipe, no_rows), Workspace(prior_only(recipe), no_rows)
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return _Bench, (self.spaces[0].recipe, self.no_rows)
+
+    def __sizeof__(self) -> int:
+        return self.spaces[0].recipe.__sizeof__()
+
+
 def _answer(
     method: Callable[[SliceOfTree, Any], dict[int, Any]],
-    recipe: Recipe,
+    join: Callable[[list[Any]], Any] | None,
+    bench: _Bench,
     requests: list[_Request],
-    part: Binned,
-    first_row: int,
-    expected: Fingerprint,
+    places: list[tuple[int, int, Fingerprint]],
     version: str,
-) -> dict[Address, Any]:
-    rows, answers = checked(part, expected, version).rows, {}
-    spaces = Workspace(recipe, rows), Workspace(prior_only(recipe), rows)
-    for tree, is_prior, cuts, nodes in requests:
-        own = SliceOfTree(spaces[is_prior], tree, rows, first_row, cuts)
-        answers.update({(tree, node): answer for node, answer in method(own, nodes).items()})
-    return answers
+    *parts: Binned,
+) -> Any:
+    """Ask some parts, each given with its index, its first row and its share of the fingerprint.
+
+    Returns their answers joined by node or, with no `join`, by part.
+    """
+    by_part: dict[int, dict[Address, Any]] = {}
+    for part, (index, first_row, expected) in zip(parts, places, strict=True):
+        rows, answers = checked(part, expected, version).rows, by_part.setdefault(index, {})
+        for tree, is_prior, cuts, nodes in requests:
+            own = SliceOfTree(bench.spaces[is_prior], tree, rows, first_row, cuts)
+            answers.update({(tree, node): answer for node, answer in method(own, nodes).items()})
+        if join is not None:
+            by_part = {-1: _join_by_node(join, list(by_part.values()))}
+    return by_part if join is None else by_part[-1]
 
 
 def _join_by_node(join: Callable[[list[Any]], Any], answers: Sequence[dict[Address, Any]]) -> Any:
@@ -66,40 +88,43 @@ def _join_by_node(join: Callable[[list[Any]], Any], answers: Sequence[dict[Addre
     return {at: join([answer[at] for answer in answers if at in answer]) for at in addresses}
 
 
-def _share(addresses: list[Address], parts: list[int], *drawn: Samples) -> dict[int, Samples]:
-    pairs = zip(parts, drawn, strict=True)
-    return {part: {at: samples[at] for at in addresses} for part, samples in pairs}
+def _share(addresses: list[Address], *drawn: dict[int, Samples]) -> dict[int, Samples]:
+    return {part: {at: own[at] for at in addresses} for some in drawn for part, own in some.items()}
+
+
+def _by_home(homes: Sequence[Sequence[str]]) -> dict[tuple[str, ...], list[int]]:
+    indices: dict[tuple[str, ...], list[int]] = {}
+    for index, workers in enumerate(homes):
+        indices.setdefault(tuple(workers[:1]), []).append(index)
+    return indices
 
 
 def _share_out(drawn: Tasks, shares: list[list[Address]]) -> Tasks:
     """For each share in turn, a task on each worker. One for each part would swamp the scheduler."""
-    parts_at: dict[tuple[str, ...], list[int]] = {}
-    for part, key in enumerate(drawn.keys):
-        parts_at.setdefault(tuple(drawn.homes.get(key, ())[:1]), []).append(part)
-    refs = drawn.refs
-    calls = ((s, parts, *(refs[p] for p in parts)) for s in shares for parts in parts_at.values())
-    pieces = spawn("share-rows", _share, calls, drawn)
-    homes = dict(zip(pieces.keys, cycle(map(list, parts_at))))
-    return replace(pieces, homes=pieces.homes | homes)
+    refs, held = drawn.refs, _by_home([drawn.homes.get(key, ()) for key in drawn.keys])
+    calls = ((share, *(refs[i] for i in indices)) for share in shares for indices in held.values())
+    return spawn("share-rows", _share, calls, drawn).at(cycle(held))
 
 
-def _grow(
-    recipe: Recipe, jobs: list[tuple[Address, Root, bool]], *pieces: dict[int, Samples]
-) -> list[Grown]:
-    by_part = {part: samples for piece in pieces for part, samples in piece.items()}
-
-    def grow(at: Address, root: Root, is_prior: bool) -> Grown:
+def _join(addresses: list[Address], *pieces: dict[int, Samples]) -> Samples:
+    by_part, joined = {part: samples for piece in pieces for part, samples in piece.items()}, {}
+    for at in addresses:
         rows, counts = zip(*(by_part[part][at] for part in sorted(by_part)), strict=True)
-        own = prior_only(recipe) if is_prior else recipe
-        return Grower(own, join_rows(*rows)).subtree(at[0], np.concatenate(counts), root)
+        joined[at] = join_rows(*rows), np.concatenate(counts)
+    return joined
 
-    return [grow(*job) for job in jobs]
+
+def _grow(bench: _Bench, jobs: list[tuple[Address, Root, bool]], samples: Samples) -> list[Grown]:
+    return [
+        Grower(bench.spaces[is_prior].recipe, samples[at][0]).subtree(at[0], samples[at][1], root)
+        for at, root, is_prior in jobs
+    ]
 
 
 class _Growth:
-    def __init__(self, table: BinnedTable, recipe: Recipe, plan: Plan) -> None:
+    def __init__(self, table: BinnedTable, recipe: Recipe, plan: Plan, no_rows: Rows) -> None:
         self.table, self.plan, self.runner = table, plan, table.runner
-        self.recipe = self.runner.keep("Send bins", literals("recipe", recipe))
+        self.recipe = self.runner.keep("Send bins", literals("recipe", _Bench(recipe, no_rows)))
         self.crowns: dict[int, Crown] = {}
 
     def split_crowns(self) -> None:
@@ -150,29 +175,46 @@ class _Growth:
         crowns, wanted = self.crowns, dict[int, list[int]]()
         for tree, node in chain(*shares):
             wanted.setdefault(tree, []).append(node)
-        pieces = _share_out(self._ask("draw-rows", SliceOfTree.extract, wanted), shares)
-        refs, calls = iter(pieces.refs), []
-        for share in shares:
+        pieces = _share_out(self._ask("draw-rows", SliceOfTree.extract, None, wanted), shares)
+        refs, n_pieces = iter(pieces.refs), len(pieces.keys) // len(shares)
+        # Joining in a task of its own lets the pieces go before growth begins.
+        joining = spawn("join-rows", _join, ((s, *islice(refs, n_pieces)) for s in shares), pieces)
+        joined, calls = self.runner.keep("Draw rows", joining, spread=True), []
+        for share, samples in zip(shares, joined.refs, strict=True):
             jobs = [((t, n), crowns[t].subtrees.pop(n)[0], crowns[t].is_prior) for t, n in share]
-            calls.append((*self.recipe.refs, jobs, *islice(refs, len(pieces.keys) // len(shares))))
+            calls.append((*self.recipe.refs, jobs, samples))
 
         def take(index: int, subtrees: list[Grown]) -> None:
             for (tree, node), subtree in zip(shares[index], subtrees, strict=True):
                 crowns[tree].grown[node] = subtree
 
         name = "grow-subtree" if self.plan.expects_cuts else "grow-tree"
-        self.runner.stream(spawn(name, _grow, calls, self.recipe, pieces), take, spread=True)
+        growing = spawn(name, _grow, calls, self.recipe, joined)
+        self.runner.stream(growing.at(self.runner.holders(joined)), take)
+        self.runner.drop(joined)
 
-    def _ask(self, name: str, method: Callable[..., Any], wanted: dict[int, Any]) -> Tasks:
+    def _ask(
+        self, name: str, method: Callable[..., Any], join: Any, wanted: dict[int, Any]
+    ) -> Tasks:
         crowns, table = self.crowns, self.table
         requests = [_Request(t, crowns[t].is_prior, crowns[t].cuts, wanted[t]) for t in wanted]
         shared = literals("nodes", requests)
-        parts = zip(table.tasks.refs, table.first_rows, table.shares, strict=True)
-        calls = (
-            (method, *self.recipe.refs, *shared.refs, *p, daskforest.__version__) for p in parts
+        refs, calls, homes = table.tasks.refs, [], []
+        held = _by_home(self.runner.holders(table.tasks))
+        # A task for each part would cost about as much as the part's own work.
+        size = max(
+            min(
+                len(refs) // (_TASKS_PER_SLOT * self.runner.count_slots()), self.plan.parts_per_task
+            ),
+            1,
         )
-        asking = spawn(name, _answer, calls, self.recipe, shared, table.tasks)
-        return self.runner.beside(asking, table.tasks)
+        for home, indices in held.items():
+            for some in np.array_split(indices, -(-len(indices) // size)):
+                places = [(i, table.first_rows[i], table.shares[i]) for i in some.tolist()]
+                about = *self.recipe.refs, *shared.refs, places, daskforest.__version__
+                calls.append((method, join, *about, *(refs[i] for i in some)))
+                homes.append(home)
+        return spawn(name, _answer, calls, self.recipe, shared, table.tasks).at(homes)
 
     def _reduce(
         self,
@@ -181,7 +223,7 @@ class _Growth:
         join: Callable[..., Any],
         wanted: dict[int, Any],
     ) -> dict[int, dict[int, Any]]:
-        steps = self._ask(name, method, wanted)
+        steps = self._ask(name, method, join, wanted)
         total = fold(f"{name}-combine", partial(_join_by_node, join), steps)
         by_tree: dict[int, dict[int, Any]] = {}
         for (tree, node), answer in self.runner.compute("Split top nodes", total, steps)[0].items():
@@ -197,7 +239,7 @@ def grow_in_parts(
     plan: Plan,
     no_rows: Rows,
 ) -> None:
-    growth = _Growth(table, recipe, plan)
+    growth = _Growth(table, recipe, plan, no_rows)
     crowns = growth.crowns
 
     def hand_over_finished() -> None:

@@ -186,7 +186,8 @@ class Partitions:
             if n_rows != ends[-1]:
                 raise UnequalLengthsError(name, n_rows, ends[-1])
             if name in blocks:
-                pieces.append(_recut(blocks[name], lengths[name], ends))
+                is_aligned = lengths[name] == lengths["X"]
+                pieces.append(blocks[name] if is_aligned else _recut(blocks[name], lengths[name], ends))
             else:
                 pieces.append(
                     literals(name, *(take_rows(values, slice(*e)) for e in pairwise(ends)))

@@ -20,6 +20,7 @@ _SUMS_SHARE = 1 / 16  # of a task's room, for one part's sums: a combining task 
 _LEAST_SUMS_BYTES = 2**20
 _SAMPLE_COPIES = 3  # a subtree's rows exist where they were cut out, as received, and joined
 _ROOM_BEFORE_COPY = 2  # in trees' needs: a copy of the table only adds speed, so it comes last
+_MOST_PARTS_PER_TASK = 16
 _LEAST_AHEAD = 3  # one tree growing, one about to, and one finished
 
 logger = logging.getLogger("daskforest")
@@ -31,6 +32,9 @@ class Plan(NamedTuple):
     subtree_rows: int = 0  # otherwise, the most rows that one task grows from
     expects_cuts: bool = False  # whether a tree's sample is larger than that
     sums_bytes: int = 0  # the most that one pass asks of a part
+    parts_per_task: int = (
+        1  # more only if no part is spilled, since a task's inputs are all read back
+    )
     by_row: bool = False  # whether a whole table gets a second copy: see `tree.blocks`
 
 
@@ -101,6 +105,8 @@ def make_plan(
 
     room = min(budget.room_beside(table + bins * budget.n_workers), budget.private_room(bins))
     plan = _plan_in_parts(recipe, no_rows, n_sample, room, budget)
+    if table // budget.n_workers + room * budget.threads <= budget.worker and not budget.is_set:
+        plan = plan._replace(parts_per_task=_MOST_PARTS_PER_TASK)
     action = "each tree's task receives just its sample"
     if plan.expects_cuts:
         action = (
@@ -114,9 +120,7 @@ def make_plan(
 def _plan_in_parts(recipe: Recipe, no_rows: Rows, n_sample: int, room: int, budget: Budget) -> Plan:
     def needs(n_rows: int) -> int:
         sample = n_rows * (row_bytes(no_rows) + 2)
-        # The copy where the rows were cut out is dropped soon after growth begins.
-        growing = growing_bytes(recipe, no_rows, n_rows)
-        return (_SAMPLE_COPIES - 1) * sample + max(sample, growing)
+        return max(_SAMPLE_COPIES * sample, sample + growing_bytes(recipe, no_rows, n_rows))
 
     n_rows = bisect_right(range(1, recipe.n_rows + 1), room, key=needs)
     sums_bytes = max(int(room * _SUMS_SHARE), _LEAST_SUMS_BYTES)

@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from typing import Any, Self
 
 import dask
@@ -132,14 +131,13 @@ class Runner:
                     future.release()
         return Tasks(tasks.keys, {})
 
-    def beside(self, tasks: Tasks, kept: Tasks) -> Tasks:
-        """Run each task where its own kept input is. The scheduler would move many of the inputs."""
+    def holders(self, kept: Tasks) -> list[Sequence[str]]:
+        """The workers that hold each result. Left to itself, the scheduler would move many of them."""
         if self.client is None:
-            return tasks
+            return [()] * len(kept.keys)
         wanted = set(kept.keys)
-        holders = self.client.who_has([f for f in self._kept[kept.keys[0]] if f.key in wanted])
-        homes = {key: list(holders[held]) for key, held in zip(tasks.keys, kept.keys, strict=True)}
-        return replace(tasks, homes=tasks.homes | homes)
+        found = self.client.who_has([f for f in self._kept[kept.keys[0]] if f.key in wanted])
+        return [found[key] for key in kept.keys]
 
     def drop(self, kept: Tasks) -> None:
         release(self._kept.pop(kept.keys[0], []))

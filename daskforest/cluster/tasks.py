@@ -1,8 +1,8 @@
 """Dask graphs, built directly: each `dask.delayed` call costs time in the size of the graph below it."""
 
 import uuid
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dask.delayed import Delayed
@@ -23,6 +23,11 @@ class Tasks:
     @property
     def refs(self) -> list[TaskRef]:
         return [TaskRef(key) for key in self.keys]
+
+    def at(self, homes: Iterable[Sequence[str]]) -> "Tasks":
+        """With the workers on which each result should be computed, if any."""
+        wished = {key: list(home) for key, home in zip(self.keys, homes, strict=False) if home}
+        return replace(self, homes=self.homes | wished)
 
     def delayed(self) -> list[Delayed]:
         return [Delayed(key, self.graph) for key in self.keys]

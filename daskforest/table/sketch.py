@@ -30,7 +30,7 @@ class Sketches(NamedTuple):
 
     def as_edges(self) -> Edges:
         offsets = np.concatenate([[0], np.cumsum(self.sizes)])
-        return Edges(self.values.astype(np.float64), offsets, (self.levels == 0).astype(np.uint8))
+        return Edges(self.values, offsets, (self.levels == 0).astype(np.uint8))
 
 
 @inline

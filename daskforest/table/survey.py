@@ -53,10 +53,12 @@ def infer_columns(
     """The columns of the table that `reduce_blocks` passes over."""
     dtypes = list(meta.dtypes) if isinstance(meta, pd.DataFrame) else [meta.dtype] * len(names)
     columns: dict[int, Column] = {}
-    questions = []
+    questions, meanings = [], dict[int, Meaning | None]()
     for position, (name, dtype) in enumerate(zip(names, dtypes, strict=True)):
-        with blaming(name):
-            meaning = meaning_of_dtype(dtype)
+        if id(dtype) not in meanings:  # a wide table has thousands of one dtype
+            with blaming(name):
+                meanings[id(dtype)] = meaning_of_dtype(dtype)
+        meaning = meanings[id(dtype)]
         if meaning in NUMERIC and position not in marked and not is_categorical(dtype):
             columns[position] = Column(name, "boolean" if meaning is Meaning.BOOLEAN else "number")
         else:

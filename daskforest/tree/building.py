@@ -45,14 +45,6 @@ def root_of(recipe: Recipe, tree: int) -> Root:
     return Root(tree_key(recipe.bagging.seed, tree, Purpose.ROOT))
 
 
-def bag_counts(recipe: Recipe, tree: int, rows: Rows, first_row: int = 0) -> np.ndarray:
-    """How often the tree uses each row. A row of weight 0 may be drawn, but is never used."""
-    counts = recipe.bagging.row_counts(tree, first_row, rows.n_rows, rows.units)
-    if rows.weights is not None:
-        counts *= rows.weights > 0
-    return counts
-
-
 def prior_only(recipe: Recipe) -> Recipe:
     """For a bag with no weight in it: one leaf that holds the mean of all rows."""
     rules, bagging = (
@@ -90,7 +82,7 @@ class Grower:
         self._draft = make_draft(recipe, room)
 
     def tree(self, number: int) -> Tree:
-        recipe, counts = self.recipe, bag_counts(self.recipe, number, self._rows)
+        recipe, counts = self.recipe, self._workspace.draw(number, self._rows)
         if not np.count_nonzero(counts):
             return Grower(prior_only(recipe), self._rows).tree(number)
         return finish(recipe, number, self.subtree(number, counts, root_of(recipe, number)))

@@ -20,6 +20,7 @@ N_FOLDS = 5
 MAX_DRAWS_PER_UNIT = 1000  # on average; it keeps every count far inside 16 bits
 _BLOCK = 4096  # units whose draws are made together
 _FAN_OUT = 1024  # parts among which one multinomial splits its draws
+_NO_BUFFER = np.zeros(0, np.uint16)
 
 Method = Literal["bootstrap", "subsample", "rotation", "all"]
 
@@ -41,11 +42,18 @@ class Bagging:
     def n_units(self) -> int:
         return sum(self.strata)
 
-    def counts(self, tree: int, start: int, stop: int) -> np.ndarray:
-        """How often the tree draws each of the units from `start` up to `stop`."""
+    def counts(
+        self, tree: int, start: int, stop: int, buffer: np.ndarray = _NO_BUFFER
+    ) -> np.ndarray:
+        """How often the tree draws each of the units from `start` up to `stop`.
+
+        The result is the start of `buffer`, if that is long enough.
+        """
+        size = stop - start
+        counts = buffer[:size] if len(buffer) >= size else np.empty(size, np.uint16)
+        counts[:] = self.method == "all"
         if self.method == "all":
-            return np.ones(stop - start, np.uint16)
-        counts = np.zeros(stop - start, np.uint16)
+            return counts
         if self.method == "bootstrap":
             key = tree_key(self.seed, tree, Purpose.BAG)
             for index, end in enumerate(accumulate(self.strata)):
@@ -62,11 +70,16 @@ class Bagging:
         return counts
 
     def row_counts(
-        self, tree: int, first_row: int, n_rows: int, units: np.ndarray | None
+        self,
+        tree: int,
+        first_row: int,
+        n_rows: int,
+        units: np.ndarray | None,
+        buffer: np.ndarray = _NO_BUFFER,
     ) -> np.ndarray:
         """How often the tree draws each of a run of rows, given their units if they have any."""
         if units is None or not n_rows:
-            return self.counts(tree, first_row, first_row + n_rows)
+            return self.counts(tree, first_row, first_row + n_rows, buffer)
         first = int(units.min())
         return self.counts(tree, first, int(units.max()) + 1)[units - first]
 

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from daskforest.tree import slices
-from daskforest.tree.building import bag_counts
 from daskforest.tree.histogram import MOST_COPIED_CELLS, N_COPIES
 from daskforest.tree.layout import (
     COUNT_SHIFT,
@@ -20,7 +19,6 @@ from daskforest.tree.layout import (
     SLOT_LOW,
     SLOT_MISSING,
     SLOTS,
-    STEP,
 )
 from daskforest.tree.pointers import frozen
 from daskforest.tree.recipe import Rows
@@ -28,6 +26,7 @@ from daskforest.tree.totals import counts_rows_apart
 from daskforest.tree.workspace import Workspace
 
 NO_CODE = 2**62
+_HUGE_PAGE = 2**21
 
 
 class Cut(NamedTuple):
@@ -73,6 +72,15 @@ def join_sums(parts: Sequence[Sums]) -> Sums:
     return Sums(np.sum(totals, axis=0), sum(own_loss), [np.sum(h, axis=0) for h in by_feature])
 
 
+def _on_huge_pages(size: int, dtype: np.dtype) -> np.ndarray:
+    """A worker's memory is always fresh, and small fresh pages cost more than filling them does."""
+    page = _HUGE_PAGE // dtype.itemsize
+    if size < page:
+        return np.empty(size, dtype)
+    room = np.empty(size + 2 * page, dtype)  # NumPy asks for huge pages from 4 MB on
+    return room[-room.ctypes.data % _HUGE_PAGE // dtype.itemsize :][:size]
+
+
 class SliceOfTree:
     """One tree's draws from one slice of the rows, until the workspace is used again."""
 
@@ -81,7 +89,7 @@ class SliceOfTree:
     ) -> None:
         self.recipe, self.rows, self.cuts = space.recipe, rows, cuts
         self.codes = frozen(rows.codes)
-        self.n_drawn = space.load(tree, rows, bag_counts(self.recipe, tree, rows, first_row))
+        self.n_drawn = space.load(tree, rows, space.draw(tree, rows, first_row))
         self.work, self.settings = space.work, space.settings
         self.node = np.zeros(1, NODE)[0]
 
@@ -113,17 +121,16 @@ class SliceOfTree:
 
     def extract(self, numbers: Iterable[int]) -> dict[int, tuple[Rows, np.ndarray]]:
         """The rows of each node, and how often each was drawn."""
-        samples, copies = {}, []
-        others = self.rows._replace(codes=self.codes[:0], units=None)
-        for number, n_rows, _ in self._visit(numbers):
-            entries = self.work.entries[self.node["start"] : self.node["stop"]]
-            drawn, codes = entries & ROW_MASK, np.empty((len(self.codes), n_rows), self.codes.dtype)
-            counts = (entries >> COUNT_SHIFT).astype(np.uint16)
-            samples[number] = others.take(drawn)._replace(codes=codes), counts
-            copies.append((drawn, codes))
-        for feature, column in enumerate(self.codes):  # read from memory once, for all the nodes
-            for drawn, codes in copies:
-                column.take(drawn, out=codes[feature], mode="clip")
+        bounds = {n: (self.node["start"], self.node["stop"]) for n, _, _ in self._visit(numbers)}
+        ends, n_features = np.array(list(bounds.values())), len(self.codes)
+        copies = _on_huge_pages(n_features * int(np.diff(ends).sum()), self.codes.dtype)
+        slices.copy_nodes(self.codes, self.work.entries, ends, copies)
+        samples, others = {}, self.rows._replace(codes=self.codes[:0], units=None)
+        for number, (start, stop) in bounds.items():
+            entries = self.work.entries[start:stop]
+            codes, copies = np.split(copies, [n_features * len(entries)])
+            rows = others.take(entries & ROW_MASK)._replace(codes=codes.reshape(n_features, -1))
+            samples[number] = rows, (entries >> COUNT_SHIFT).astype(np.uint16)
         return samples
 
     def _sum_node(self, features: np.ndarray, extent: Extent) -> Sums:
@@ -168,16 +175,15 @@ class SliceOfTree:
                 yield number, stop - start, beside
                 continue
             cut = self.cuts[number]
-            n_left, beside = self._cut(cut, stop - start) if stop > start else (0, (0, NO_CODE))
+            n_left, beside = self._cut(cut) if stop > start else (0, (0, NO_CODE))
             left, right = cut.children
             stack += [(right, start + n_left, stop, beside), (left, start, start + n_left, beside)]
 
-    def _cut(self, cut: Cut, n_rows: int) -> tuple[int, tuple[int, int]]:
-        slices.measure_slice(self.work, self.settings, self.node)
-        self._read(cut.feature)
-        if cut.order is not None:
-            codes = self.work.codes[0, : -(-n_rows // STEP) * STEP]
-            codes[:] = cut.order.take(codes)
+    def _cut(self, cut: Cut) -> tuple[int, tuple[int, int]]:
+        column = self.codes[cut.feature]
+        order = column[:0] if cut.order is None else frozen(cut.order)
         self.node["cut"], self.node["missing_left"] = cut.last_left, cut.missing_left
-        n_left, (below, above) = slices.cut_slice(self.work, self.settings, self.node)
+        n_left, (below, above) = slices.cut_slice(
+            self.work, self.settings, self.node, column, order
+        )
         return n_left, (below, above or NO_CODE)

@@ -17,10 +17,10 @@ from daskforest.tree.histogram import (
     last_code_of_bin,
     slot_codes,
 )
-from daskforest.tree.layout import Work
+from daskforest.tree.layout import ROW_MASK, STEP, Work
 from daskforest.tree.levels import may_order_by_target, order_by_target
 from daskforest.tree.partition import codes_beside_cut, partition
-from daskforest.tree.pointers import Record, pointer, pointers
+from daskforest.tree.pointers import Record, advance, pointer, pointers
 from daskforest.tree.scan import scan_histogram
 from daskforest.tree.search import draw_features, forget_cut, undo_draws
 from daskforest.tree.totals import choose_scales, measure, settle, tally
@@ -47,11 +47,22 @@ def read_slice(arrays: Work, settings: Record, node: Record, column: np.ndarray,
 
 
 @kernel
-def cut_slice(arrays: Work, settings: Record, node: Record) -> tuple[int, tuple[int, int]]:
-    """Partition by slot 0. Returns how many rows go left, and the codes beside the cut."""
-    work = pointers(arrays)
-    beside = codes_beside_cut(work.codes, node.stop - node.start, node.cut)
-    return partition(work, settings, node, work.codes), beside
+def cut_slice(
+    arrays: Work, settings: Record, node: Record, column: np.ndarray, order: np.ndarray
+) -> tuple[int, tuple[int, int]]:
+    """Partition by a column, or by its codes' places in an `order` that is not empty.
+
+    Returns how many rows go left, and the codes beside the cut.
+    """
+    work, n_rows = pointers(arrays), node.stop - node.start
+    codes, entries = work.codes, advance(work.entries, node.start)
+    for i in range(n_rows):
+        codes[i] = pointer(column)[entries[i] & ROW_MASK]
+    for i in range(n_rows if len(order) else 0):
+        codes[i] = pointer(order)[codes[i]]
+    for i in range(n_rows, n_rows + STEP):
+        codes[i] = codes[0]
+    return partition(work, settings, node, codes), codes_beside_cut(codes, n_rows, node.cut)
 
 
 @kernel
@@ -136,3 +147,21 @@ def draft_node(
         write_leaf(work, settings, node, target, used)
     else:
         write_split(work, settings, node, target, used, kind, beside)
+
+
+@kernel
+def copy_nodes(
+    codes: np.ndarray, entries: np.ndarray, bounds: np.ndarray, copies: np.ndarray
+) -> None:
+    """For each (start, stop) of the entries, append the codes of its rows, as features x rows."""
+    for feature in range(len(codes)):  # read from memory once, for all the nodes
+        column, first = advance(pointer(codes), feature * codes.shape[1]), 0
+        for node in range(len(bounds)):
+            own, n_rows = (
+                advance(pointer(entries), bounds[node, 0]),
+                bounds[node, 1] - bounds[node, 0],
+            )
+            line = advance(pointer(copies), first + feature * n_rows)
+            for i in range(n_rows):
+                line[i] = column[own[i] & ROW_MASK]
+            first += len(codes) * n_rows

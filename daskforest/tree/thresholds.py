@@ -30,7 +30,7 @@ class Edges(NamedTuple):
     more code takes all that is above the last.
     """
 
-    values: np.ndarray  # float64
+    values: np.ndarray  # float32 or float64
     offsets: np.ndarray  # int64, one more than there are features
     exact: np.ndarray  # uint8
 
@@ -58,7 +58,7 @@ def place_thresholds(
                 edges.values[first + above - 1 + edges.exact[feature]],
             )
             middle = low * 0.5 + high * 0.5
-            threshold = middle if (low <= middle) & (middle < high) else low
+            threshold = middle if (low <= middle) & (middle < high) else np.float64(low)
         threshold_of(split)[0] = threshold
 
 

@@ -66,6 +66,18 @@ class Workspace:
             no_rows.weights is not None or recipe.rules.balance_each_bag
         )
         self._most_rows = self._most_node_rows = -1
+        self._counts = np.zeros(0, np.uint16)
+
+    def draw(self, tree: int, rows: Rows, first_row: int = 0) -> np.ndarray:
+        """How often the tree uses each row. A row of weight 0 may be drawn, but is never used."""
+        if len(self._counts) < rows.n_rows:
+            self._counts = np.empty(rows.n_rows, np.uint16)
+        counts = self.recipe.bagging.row_counts(
+            tree, first_row, rows.n_rows, rows.units, self._counts
+        )
+        if rows.weights is not None:
+            counts *= rows.weights > 0
+        return counts
 
     def load(self, tree: int, rows: Rows, counts: np.ndarray, n_node_rows: int = 0) -> int:
         """Lay out the rows whose count is not 0, and return their number.
