@@ -22,12 +22,19 @@ def measure(*command: object, repeats: int = 1) -> tuple[float, float]:
     runs = []
     for _ in range(repeats):
         started = time.perf_counter()
-        process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
+        process = subprocess.Popen(
+            list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
         _, status, usage = os.wait4(process.pid, 0)
         if status:
             sys.exit(f"Failed: {command}")
         runs.append((time.perf_counter() - started, usage.ru_maxrss / 1024))
     return min(runs)
+
+
+def keep_bytecode(folder: Path) -> None:
+    """Warm runs have bytecode, also where the environment neither holds nor writes any."""
+    os.environ.update(PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=str(folder / "bytecode"))
 
 
 # These run in processes of their own, and import there: a child starts with its parent's peak memory.
@@ -93,8 +100,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         model, table = folder / "model", folder / "all.parquet"
-        # Warm runs have bytecode, also where the environment neither holds nor writes any.
-        os.environ.update(PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=str(folder / "bytecode"))
+        keep_bytecode(folder)
         print("| Command | Seconds | Peak memory, MB |\n|---|---|---|")
         report("`--help`", *DASKFOREST, "--help")
         report(

@@ -30,6 +30,7 @@ MODULES = {OURS: "daskforest", "intelex": "sklearnex.ensemble", REFERENCE: "skle
 FITTERS = (OURS, "intelex", "aoclda", "aoclda, histograms", REFERENCE)
 RUNTIMES = ("ONNX Runtime", "Treelite")
 ERROR_ALLOWANCE = 1.05
+WARM_ROWS = 80_000
 
 
 def make_model(library, workload, **more):
@@ -76,7 +77,7 @@ def measure(library, folder, name, with_runtimes):
         return {}  # on continuous features its histograms are faster
     X, y, X_test = workload[:3]
     warm = make_model(library, workload, n_estimators=2)
-    warm.fit(X[:5000], y[:5000])
+    warm.fit(X[:WARM_ROWS], y[:WARM_ROWS])
     warm.predict(X_test)
 
     def fit():

@@ -52,7 +52,7 @@ def duplicates():
 # Each gives a workload; then come any parameters that are ours alone.
 SHAPES = {
     "500 rows": (lambda: split(*noisy(625), n_estimators=100), {}),
-    "2M × 5": (lambda: split(*noisy(2_500_000, 5), n_estimators=2, min_samples_leaf=20), {}),
+    "20M × 5": (lambda: split(*noisy(25_000_000, 5), n_estimators=2, min_samples_leaf=20), {}),
     "2,000 × 20,000": (lambda: split(*noisy(2500, 20_000), n_estimators=32), {}),
     "100 classes": (many_classes, {}),
     "mostly zeros": (lambda: changed(lambda X: X * (RNG.random(X.shape) < 0.05)), {}),
@@ -75,8 +75,10 @@ SHAPES = {
 
 
 def measure(workload, library, **more):
-    model = workload.forest(library, **more)
-    workload.forest(library, **more | {"n_estimators": 2}).fit(workload.X[:300], workload.y[:300])
+    model, warm = workload.forest(library, **more), slice(None, None, len(workload.y) // 300)
+    if library is daskforest:  # some kernels are loaded only for larger tables
+        warm = slice(200_000)
+    workload.forest(library, **more | {"n_estimators": 2}).fit(workload.X[warm], workload.y[warm])
     fit = timed(model.fit, workload.X, workload.y, seconds=0.5)[1]
     predicted, predict = timed(model.predict, workload.X_test, seconds=0.2)
     return np.array([fit, predict, workload.error(predicted)])

@@ -2,7 +2,7 @@
 name: daskforest
 
 x-common: &common
-  image: daskforest:0.1.0
+  image: daskforest:0.2.0
   init: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]

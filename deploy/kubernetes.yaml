@@ -14,7 +14,7 @@ spec:
           secret: {secretName: daskforest-tls, defaultMode: 0440}
       containers:
         - name: scheduler
-          image: daskforest:0.1.0
+          image: daskforest:0.2.0
           args:
             - dask
             - scheduler
@@ -50,7 +50,7 @@ spec:
       volumes: *volumes
       containers:
         - name: worker
-          image: daskforest:0.1.0
+          image: daskforest:0.2.0
           args:
             - dask
             - worker
@@ -87,7 +87,7 @@ spec:
           secret: {secretName: daskforest-tls, defaultMode: 0440}
       containers:
         - name: train
-          image: daskforest:0.1.0
+          image: daskforest:0.2.0
           args:
             - daskforest
             - train

@@ -26,7 +26,7 @@ _SMALL_TREE = 200_000
 
 
 @cache
-def compile_grower(code_type: type, edge_type: type) -> None:
+def compile_grower(code_type: type, edge_type: str) -> None:
     """Compile in the caller's process, where the notice is seen. Workers nearby load the result."""
     rows = Rows(np.ones((1, 1), code_type), np.zeros(1, np.uint16), None, None)
     edges = Edges(np.zeros(1, edge_type), np.arange(2), np.ones(1, np.uint8))

@@ -26,7 +26,7 @@ from daskforest.cluster.runner import Runner
 from daskforest.cluster.tasks import Tasks, fold, literals, spawn
 from daskforest.table.part import Part, UnequalLengthsError, join_blocks, take_rows
 
-_MOST_ROWS, _MOST_CELLS = 2**18, 2**25  # in one part of a table in memory
+_MOST_ROWS, _MOST_CELLS = 2**19, 2**25  # in one part of a table in memory
 _LEAST_WORK = 2**16  # cells; less is not worth a thread
 
 # Dask's tuning merges small files, differently for each selection of columns.
@@ -42,8 +42,14 @@ def row_slices(shape: tuple[int, int], n_threads: int, work_per_row: int) -> lis
     return [slice(*ends) for ends in pairwise(n_rows * i // n_parts for i in range(n_parts + 1))]
 
 
-def _visit(function: Callable[..., Any], part: Part, *arguments: Any) -> Any:
-    return function(part.checked(), *arguments)
+def _visit(
+    function: Callable[..., Any], pack: Callable[..., Part], n_blocks: int, *arguments: Any
+) -> Any:
+    return function(pack(*arguments[:n_blocks]).checked(), *arguments[n_blocks:])
+
+
+def _as_packed(part: Part) -> Part:
+    return part
 
 
 class Partitions:
@@ -58,7 +64,8 @@ class Partitions:
         others = map(as_column, (y, sample_weight, groups), Part._fields[1:])
         self.runner, self.meta, self.is_lazy = runner, meta_of(X), is_lazy(X)
         self.data = Part(X, *others)
-        self._tasks = Tasks([], {})
+        self._columns: list[Tasks] = []  # of Dask data: the blocks that `_pack` makes a part of
+        self._pack: Callable[..., Part] = _as_packed
         self._paired_on_trust = False
         if self.is_lazy:
             self._pair_lazily()
@@ -87,7 +94,7 @@ class Partitions:
             self._parts = [_take(self.data, rows) for rows in slices]
 
     def __len__(self) -> int:
-        return len(self._tasks.keys if self.is_lazy else self._parts)
+        return len(self._columns[0].keys if self.is_lazy else self._parts)
 
     def reduce(
         self,
@@ -136,11 +143,12 @@ class Partitions:
             need.refs if need is v else need.refs * len(self)
             for need, v in zip(needs, shared, strict=True)
         ]
+        blocks = list(zip(*(column.refs for column in self._columns), strict=True))
         calls = (
-            (function, part, *[index][:indexed], *others)
-            for index, (part, *others) in enumerate(zip(self._tasks.refs, *refs, strict=True))
+            (function, self._pack, len(own), *own, *[index][:indexed], *others)
+            for index, (own, *others) in enumerate(zip(blocks, *refs, strict=True))
         )
-        return spawn(name, _visit, calls, self._tasks, *needs)
+        return spawn(name, _visit, calls, *self._columns, *needs)
 
     def _pair_lazily(self) -> None:
         given = {name: v for name, v in self.data._asdict().items() if v is not None}
@@ -154,15 +162,14 @@ class Partitions:
                 counts = {v.optimize(fuse=False).npartitions for v in given.values()}
             if len(counts) == 1:
                 packed = dd.map_partitions(pack, *given.values(), meta=(None, object), **options)
-                self._tasks, self._paired_on_trust = blocks_of(packed), len(given) > 1
+                self._columns, self._paired_on_trust = [blocks_of(packed)], len(given) > 1
                 return
         elif all(is_lazy(v) for v in given.values()) and not all(
             map(_known_lengths, given.values())
         ):
             blocks = [blocks_of(v) for v in given.values()]
             if len({len(tasks.keys) for tasks in blocks}) == 1:
-                calls = zip(*(tasks.refs for tasks in blocks), strict=True)
-                self._tasks, self._paired_on_trust = spawn("pair-rows", pack, calls, *blocks), True
+                self._columns, self._pack, self._paired_on_trust = blocks, pack, True
                 return
         self.pair_by_position()
 
@@ -187,13 +194,14 @@ class Partitions:
                 raise UnequalLengthsError(name, n_rows, ends[-1])
             if name in blocks:
                 is_aligned = lengths[name] == lengths["X"]
-                pieces.append(blocks[name] if is_aligned else _recut(blocks[name], lengths[name], ends))
+                pieces.append(
+                    blocks[name] if is_aligned else _recut(blocks[name], lengths[name], ends)
+                )
             else:
                 pieces.append(
                     literals(name, *(take_rows(values, slice(*e)) for e in pairwise(ends)))
                 )
-        rows = zip(*(tasks.refs for tasks in pieces), strict=True)
-        self._tasks = spawn("pair-rows", partial(_pack, tuple(given)), rows, *pieces)
+        self._columns, self._pack = pieces, partial(_pack, tuple(given))
         self._paired_on_trust = False
 
 

@@ -147,7 +147,7 @@ def _add_part(part: Part, forest: Forest, sums: Any = None) -> np.ndarray:
 def _on_means(
     function: Callable[..., Any], n_trees: int, part: Part, forest: Forest, sums: Any = None
 ) -> Any:
-    return function(part, forest, _add_values(forest, part.X, sums) / n_trees)
+    return _finish_means(partial(function, part), n_trees, forest, part.X, sums)
 
 
 def _add_values(forest: Forest, block: Any, sums: Any = None) -> np.ndarray:

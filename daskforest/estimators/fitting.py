@@ -147,6 +147,6 @@ class Fit:
             )
             on_cluster = self.runner.client is not None
             plan = make_plan(recipe, self.n_rows, no_rows, budget_of(self.runner), on_cluster)
-            compile_grower(binner.code_type, binner.edges.values.dtype.type)
+            compile_grower(binner.code_type, binner.edges.values.dtype.name)
             self._table = BinnedTable(self.partitions, binner, plan), plan, no_rows
         return self._table

@@ -118,8 +118,7 @@ class Forest:
 
     def prepare(self, matrix: np.ndarray) -> Encoded:
         """Check a matrix of at least one row from `schema.encode`."""
-        narrow = narrowed(matrix)
-        features = features_of(matrix, narrow)
+        features = features_of(matrix, *narrowed(matrix))
         missing, infinite = find_irregular(features.narrow)
         if infinite:
             refuse_infinity(self.schema, matrix.T)
@@ -142,10 +141,10 @@ class Forest:
                 yield rows, self.prepare(self.schema.encode(block[rows]))
             return
         stored = block.data.astype(float_type(block.dtype), copy=False)
-        narrow = narrowed(stored.reshape(-1, 1))[:, 0]
+        narrow, is_rounded = narrowed(stored.reshape(-1, 1))
         plain = bool(np.isfinite(stored).all())
-        for rows, (matrix, narrow_matrix) in dense_runs(block, stored, narrow):
-            regular = Encoded(features_of(matrix, narrow_matrix), True)
+        for rows, (matrix, narrow_matrix) in dense_runs(block, stored, narrow[:, 0]):
+            regular = Encoded(features_of(matrix, narrow_matrix, is_rounded), True)
             yield rows, regular if plain else self.prepare(matrix)
 
     @cached_property

@@ -36,21 +36,20 @@ def _strided(matrix: np.ndarray) -> tuple[np.ndarray, int, int]:
     return first, matrix.strides[0] // matrix.itemsize, matrix.strides[1] // matrix.itemsize
 
 
-def narrowed(matrix: np.ndarray) -> np.ndarray:
+def narrowed(matrix: np.ndarray) -> tuple[np.ndarray, bool]:
+    """The matrix as traversal reads it, and whether any value was rounded."""
     if matrix.dtype == np.float32 or not matrix.size:
-        return np.ascontiguousarray(matrix, np.float32)
+        return np.ascontiguousarray(matrix, np.float32), False
     narrow = np.empty(matrix.shape, np.float32)
-    _narrow_all(*_strided(matrix), narrow)
-    return narrow
+    return narrow, _narrow_all(*_strided(matrix), narrow)
 
 
-def features_of(matrix: np.ndarray, narrow: np.ndarray) -> Features:
+def features_of(matrix: np.ndarray, narrow: np.ndarray, is_rounded: bool) -> Features:
     """Given a float matrix of at least one row, and the same `narrowed`."""
     if matrix.size > MAX_RUN_CELLS:
         raise ValueError(
             f"A partition may hold at most {MAX_RUN_CELLS:,} values here. Use smaller ones."
         )
-    is_rounded = matrix.dtype != np.float32
     original = _strided(matrix) if is_rounded else (_NO_ORIGINAL, 0, 0)
     return Features(frozen(narrow), narrow.shape[0], narrow.shape[1], *original, is_rounded)
 
@@ -65,26 +64,30 @@ def exact_value(features: Features, row: int, feature: int) -> float:
 @inline
 def _narrow_line(
     source: Pointer, source_step: int, target: Pointer, step: int, length: int
-) -> None:
+) -> bool:
+    any_rounded = False
     for i in range(length):
         value = source[i * source_step]
         bound = np.inf if abs(value) == np.inf else _LARGEST
         nearest = np.float32(bound if value > bound else -bound if value < -bound else value)
-        bits = np.uint32(view(nearest, np.uint32) | (nearest != value))
-        target[i * step] = view(bits, np.float32)
+        is_rounded = (nearest < value) | (nearest > value)
+        target[i * step] = view(np.uint32(view(nearest, np.uint32) | is_rounded), np.float32)
+        any_rounded |= is_rounded
+    return any_rounded
 
 
 @kernel
-def _narrow_all(first: np.ndarray, row_step: int, feature_step: int, narrow: np.ndarray) -> None:
+def _narrow_all(first: np.ndarray, row_step: int, feature_step: int, narrow: np.ndarray) -> bool:
     source, target, (n_rows, n_features) = pointer(first), pointer(narrow), narrow.shape
     if feature_step == 1 and row_step == n_features:
-        _narrow_line(source, 1, target, 1, narrow.size)
-        return
+        return _narrow_line(source, 1, target, 1, narrow.size)
+    is_rounded = False
     for row in range(0, n_rows, _BAND):
         for feature in range(n_features):
             line = advance(source, row * row_step + feature * feature_step)
             column = advance(target, row * n_features + feature)
-            _narrow_line(line, row_step, column, n_features, min(_BAND, n_rows - row))
+            is_rounded |= _narrow_line(line, row_step, column, n_features, min(_BAND, n_rows - row))
+    return is_rounded
 
 
 @kernel

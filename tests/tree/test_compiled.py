@@ -1,15 +1,20 @@
 """The arithmetic under the kernels, and how they are cached."""
 
+import hashlib
 import os
 import subprocess
 import sys
+from itertools import chain
+from pathlib import Path
 
 import numba
 import numpy as np
 
+from daskforest import RandomForestRegressor
 from daskforest.tree.arithmetic import log2
 from daskforest.tree.pointers import pointer
 from daskforest.tree.simd import load, store
+from tests.tree.test_properties import random_job
 
 
 def test_our_logarithm_matches_numpys():
@@ -34,3 +39,29 @@ def test_compiling_is_announced_and_later_processes_reuse_it(tmp_path):
     )
     assert "compiling" in first.stderr
     assert second.stderr == ""
+
+
+def digest_of_forests():
+    """Random jobs, and one table that is large enough to be copied into blocks."""
+    X = np.random.default_rng(0).normal(size=(40_000, 20))
+    large = RandomForestRegressor(2, max_features=5, random_state=0), X, X[:, 0] * X[:, 1], None
+    digest = hashlib.sha256()
+    for model, X, y, weights in large, *map(random_job, range(60)):
+        model.set_params(bootstrap=True).fit(X, y, weights)
+        for array in model.predict(X), *chain(*model.forest_.trees()):
+            digest.update(array.tobytes())
+    return digest.hexdigest()
+
+
+def test_a_cpu_without_vector_extensions_gives_the_same_forests(tmp_path):
+    program = "from tests.tree.test_compiled import *; print(digest_of_forests())"
+    generic = {
+        "NUMBA_CPU_NAME": "generic",
+        "NUMBA_CPU_FEATURES": "",
+        "NUMBA_CACHE_DIR": str(tmp_path),
+    }
+    root = Path(__file__).parents[2]
+    output = subprocess.check_output(
+        [sys.executable, "-c", program], env=os.environ | generic, cwd=root, text=True
+    )
+    assert output.strip() == digest_of_forests()

@@ -80,7 +80,7 @@ def random_rows(rng, shape, numbers, categories, dtype=np.float64, order="C"):
 
 def check(trees, X):
     group, found = Group.of(trees), np.full((len(X), len(trees)), -1)
-    features = features_of(X, narrowed(X))
+    features = features_of(X, *narrowed(X))
     route_rows(
         group.routes,
         Choice(0, len(trees), np.zeros(0, np.uint8), 0),
