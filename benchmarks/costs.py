@@ -7,6 +7,7 @@ import argparse
 import os
 import pickle
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -48,7 +49,7 @@ def breiman(folder):
 
 
 def _first_fit():
-    X, y = noisy(5000)
+    X, y = noisy(100_000)
     model = daskforest.RandomForestClassifier(2)
     return timed(model.fit, X, y)[1], timed(model.predict, X)[1]
 
@@ -72,18 +73,25 @@ def cluster(folder):
 
         def run():
             daskforest.RandomForestClassifier(4).fit(X, y).predict(X).compute()  # warms up
-            return timed(model.fit, X, y)[1], timed(lambda: model.predict(X).compute())[1]
+            fit, longer = timed(model.fit, X, y)[1], dd.concat([X] * 4)
+            return fit, *(
+                timed(lambda r: model.predict(r).compute(), rows)[1] for rows in (X, longer)
+            )
 
         threads = run()
         with Client(n_workers=N_THREADS, threads_per_worker=1, dashboard_address="127.0.0.1:0"):
             workers = run()
     print_header("Covertype from Parquet", "2 threads, s", "2 workers, s", "Ratio")
-    for stage, local, remote in zip(("Fit", "Predict"), threads, workers, strict=True):
+    for stage, local, remote in zip(
+        ("Fit", "Predict", "Predict four times the rows"), threads, workers, strict=True
+    ):
         print_row(stage, f"{local:.1f}", f"{remote:.1f}", f"{remote / local:.2f}")
 
 
 def model_file(folder):
-    print_header("Table", "Bytes per node", "scikit-learn's pickle", "Load, ms", "Unpickle, ms")
+    print_header(
+        "Model file", "Bytes per node", "scikit-learn's pickle", "Load, ms", "Unpickle, ms"
+    )
     for name, n_trees in (("covertype", 16), ("california", 100)):
         workload = load(folder, name)._replace(parameters={"n_estimators": n_trees})
         ours, theirs = (
@@ -119,11 +127,14 @@ def small_calls(folder):
         )
         ours, theirs = (timed(model.predict, row, seconds=0.5)[1] * 1e6 for model in fitted)
         print_row(label, f"{ours:,.0f}", f"{theirs:,.0f}", f"{theirs / ours:.0f}×")
-    print_header("Fit, s", "Plain", "With `oob_score`", "Added")
-    for name in ("covertype", "friedman", "california"):
+    print_header("Fit", "Plain, s", "With `oob_score`, s", "Added")
+    for name in ("covertype", "flights_3m", "friedman", "california"):
         workload = load(folder, name)
         models = (workload.forest(daskforest, oob_score=oob) for oob in (False, True))
-        plain, scored = (timed(model.fit, *workload[:2], seconds=3)[1] for model in models)
+        fits = [partial(model.fit, *workload[:2]) for model in models]
+        plain, scored = np.min(
+            [[timed(fit, seconds=1)[1] for fit in fits] for _ in range(3)], axis=0
+        )
         print_row(name, f"{plain:.3g}", f"{scored:.3g}", f"{scored / plain - 1:.0%}")
 
 

@@ -92,7 +92,7 @@ def main():
                 f"`{name}`", *(" / ".join(f"{run[name]:.2g}" for run in runs) for runs in found)
             )
         _, *runs = (time_commands(path) for path in [paths[0], *paths])
-    print_header("Command", "Seconds", "Peak memory, MB")
+    print_header("Command, at those sizes", "Seconds", "Peak memory, MB")
     for name in runs[0]:
         seconds, memory = zip(*(run[name] for run in runs), strict=True)
         print_row(

@@ -6,90 +6,36 @@
 Where a tree's whole sample fits, its root is the only subtree and nothing is summed.
 """
 
-import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import chain, cycle, islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 import daskforest
 from daskforest.cluster.grow import TreeReceiver
+from daskforest.cluster.part_tasks import (
+    Address,
+    Bench,
+    Request,
+    answer,
+    grow_subtrees,
+    join_by_node,
+    join_pieces,
+    share_rows,
+)
 from daskforest.cluster.plan import Plan, histogram_bytes
-from daskforest.cluster.prepare import BinnedTable, checked
+from daskforest.cluster.prepare import BinnedTable
 from daskforest.cluster.progress import progress_bar
 from daskforest.cluster.tasks import Tasks, fold, literals, spawn
-from daskforest.table.binning import Binned
-from daskforest.table.fingerprint import Fingerprint
-from daskforest.tree.building import Grower, Root, prior_only
 from daskforest.tree.crown import Crown
 from daskforest.tree.pruning import Grown
-from daskforest.tree.recipe import Recipe, Rows, join_rows
-from daskforest.tree.sliced_sums import Cut, SliceOfTree, join_extents, join_sums
-from daskforest.tree.workspace import Workspace
+from daskforest.tree.recipe import Recipe, Rows
+from daskforest.tree.sliced_sums import SliceOfTree, join_extents, join_sums
 
 _TREES_PER_PASS = 32  # or one for each thread of the cluster, if that is more
 _TASKS_PER_SLOT = 2
-
-Address = tuple[int, int]  # a tree, and a node of its crown
-Samples = dict[Address, tuple[Rows, np.ndarray]]
-
-
-class _Request(NamedTuple):
-    """What a pass asks of every part about one tree."""
-
-    tree: int
-    is_prior: bool
-    cuts: dict[int, Cut]
-    nodes: Any
-
-
-class _Bench(threading.local):
-    """The recipe, with a workspace for each thread that lasts from task to task."""
-
-    def __init__(self, recipe: Recipe, no_rows: Rows) -> None:
-        self.no_rows = no_rows
-        self.spaces = Workspace(recipe, no_rows), Workspace(prior_only(recipe), no_rows)
-
-    def __reduce__(self) -> tuple[type, tuple]:
-        return _Bench, (self.spaces[0].recipe, self.no_rows)
-
-    def __sizeof__(self) -> int:
-        return self.spaces[0].recipe.__sizeof__()
-
-
-def _answer(
-    method: Callable[[SliceOfTree, Any], dict[int, Any]],
-    join: Callable[[list[Any]], Any] | None,
-    bench: _Bench,
-    requests: list[_Request],
-    places: list[tuple[int, int, Fingerprint]],
-    version: str,
-    *parts: Binned,
-) -> Any:
-    """Ask some parts, each given with its index, its first row and its share of the fingerprint.
-
-    Returns their answers joined by node or, with no `join`, by part.
-    """
-    by_part: dict[int, dict[Address, Any]] = {}
-    for part, (index, first_row, expected) in zip(parts, places, strict=True):
-        rows, answers = checked(part, expected, version).rows, by_part.setdefault(index, {})
-        for tree, is_prior, cuts, nodes in requests:
-            own = SliceOfTree(bench.spaces[is_prior], tree, rows, first_row, cuts)
-            answers.update({(tree, node): answer for node, answer in method(own, nodes).items()})
-        if join is not None:
-            by_part = {-1: _join_by_node(join, list(by_part.values()))}
-    return by_part if join is None else by_part[-1]
-
-
-def _join_by_node(join: Callable[[list[Any]], Any], answers: Sequence[dict[Address, Any]]) -> Any:
-    addresses = dict.fromkeys(address for answer in answers for address in answer)
-    return {at: join([answer[at] for answer in answers if at in answer]) for at in addresses}
-
-
-def _share(addresses: list[Address], *drawn: dict[int, Samples]) -> dict[int, Samples]:
-    return {part: {at: own[at] for at in addresses} for some in drawn for part, own in some.items()}
 
 
 def _by_home(homes: Sequence[Sequence[str]]) -> dict[tuple[str, ...], list[int]]:
@@ -103,28 +49,13 @@ def _share_out(drawn: Tasks, shares: list[list[Address]]) -> Tasks:
     """For each share in turn, a task on each worker. One for each part would swamp the scheduler."""
     refs, held = drawn.refs, _by_home([drawn.homes.get(key, ()) for key in drawn.keys])
     calls = ((share, *(refs[i] for i in indices)) for share in shares for indices in held.values())
-    return spawn("share-rows", _share, calls, drawn).at(cycle(held))
-
-
-def _join(addresses: list[Address], *pieces: dict[int, Samples]) -> Samples:
-    by_part, joined = {part: samples for piece in pieces for part, samples in piece.items()}, {}
-    for at in addresses:
-        rows, counts = zip(*(by_part[part][at] for part in sorted(by_part)), strict=True)
-        joined[at] = join_rows(*rows), np.concatenate(counts)
-    return joined
-
-
-def _grow(bench: _Bench, jobs: list[tuple[Address, Root, bool]], samples: Samples) -> list[Grown]:
-    return [
-        Grower(bench.spaces[is_prior].recipe, samples[at][0]).subtree(at[0], samples[at][1], root)
-        for at, root, is_prior in jobs
-    ]
+    return spawn("share-rows", share_rows, calls, drawn).at(cycle(held))
 
 
 class _Growth:
     def __init__(self, table: BinnedTable, recipe: Recipe, plan: Plan, no_rows: Rows) -> None:
         self.table, self.plan, self.runner = table, plan, table.runner
-        self.recipe = self.runner.keep("Send bins", literals("recipe", _Bench(recipe, no_rows)))
+        self.recipe = self.runner.keep("Send bins", literals("recipe", Bench(recipe, no_rows)))
         self.crowns: dict[int, Crown] = {}
 
     def split_crowns(self) -> None:
@@ -178,7 +109,9 @@ class _Growth:
         pieces = _share_out(self._ask("draw-rows", SliceOfTree.extract, None, wanted), shares)
         refs, n_pieces = iter(pieces.refs), len(pieces.keys) // len(shares)
         # Joining in a task of its own lets the pieces go before growth begins.
-        joining = spawn("join-rows", _join, ((s, *islice(refs, n_pieces)) for s in shares), pieces)
+        joining = spawn(
+            "join-rows", join_pieces, ((s, *islice(refs, n_pieces)) for s in shares), pieces
+        )
         joined, calls = self.runner.keep("Draw rows", joining, spread=True), []
         for share, samples in zip(shares, joined.refs, strict=True):
             jobs = [((t, n), crowns[t].subtrees.pop(n)[0], crowns[t].is_prior) for t, n in share]
@@ -189,7 +122,7 @@ class _Growth:
                 crowns[tree].grown[node] = subtree
 
         name = "grow-subtree" if self.plan.expects_cuts else "grow-tree"
-        growing = spawn(name, _grow, calls, self.recipe, joined)
+        growing = spawn(name, grow_subtrees, calls, self.recipe, joined)
         self.runner.stream(growing.at(self.runner.holders(joined)), take)
         self.runner.drop(joined)
 
@@ -197,24 +130,20 @@ class _Growth:
         self, name: str, method: Callable[..., Any], join: Any, wanted: dict[int, Any]
     ) -> Tasks:
         crowns, table = self.crowns, self.table
-        requests = [_Request(t, crowns[t].is_prior, crowns[t].cuts, wanted[t]) for t in wanted]
+        requests = [Request(t, crowns[t].is_prior, crowns[t].cuts, wanted[t]) for t in wanted]
         shared = literals("nodes", requests)
         refs, calls, homes = table.tasks.refs, [], []
         held = _by_home(self.runner.holders(table.tasks))
         # A task for each part would cost about as much as the part's own work.
-        size = max(
-            min(
-                len(refs) // (_TASKS_PER_SLOT * self.runner.count_slots()), self.plan.parts_per_task
-            ),
-            1,
-        )
+        size = len(refs) // (_TASKS_PER_SLOT * self.runner.count_slots())
+        size = max(min(size, self.plan.parts_per_task), 1)
         for home, indices in held.items():
             for some in np.array_split(indices, -(-len(indices) // size)):
                 places = [(i, table.first_rows[i], table.shares[i]) for i in some.tolist()]
                 about = *self.recipe.refs, *shared.refs, places, daskforest.__version__
                 calls.append((method, join, *about, *(refs[i] for i in some)))
                 homes.append(home)
-        return spawn(name, _answer, calls, self.recipe, shared, table.tasks).at(homes)
+        return spawn(name, answer, calls, self.recipe, shared, table.tasks).at(homes)
 
     def _reduce(
         self,
@@ -224,10 +153,10 @@ class _Growth:
         wanted: dict[int, Any],
     ) -> dict[int, dict[int, Any]]:
         steps = self._ask(name, method, join, wanted)
-        total = fold(f"{name}-combine", partial(_join_by_node, join), steps)
+        total = fold(f"{name}-combine", partial(join_by_node, join), steps)
         by_tree: dict[int, dict[int, Any]] = {}
-        for (tree, node), answer in self.runner.compute("Split top nodes", total, steps)[0].items():
-            by_tree.setdefault(tree, {})[node] = answer
+        for (tree, node), found in self.runner.compute("Split top nodes", total, steps)[0].items():
+            by_tree.setdefault(tree, {})[node] = found
         return by_tree
 
 

@@ -92,7 +92,7 @@ def make_plan(
     if joinable and budget.fits(table + bins, growing):
         logger.info("%s: each worker holds the table.", sizes)
         copy = n_table_rows * padded_width(len(no_rows.codes)) * no_rows.codes.itemsize
-        by_row = blocks_pay(recipe.rules, table, True) and n_table_rows >= STEP
+        by_row = blocks_pay(recipe.rules, len(no_rows.codes), table, True) and n_table_rows >= STEP
         by_row &= budget.fits(table + copy + bins, _ROOM_BEFORE_COPY * growing)
         spare = (budget.worker - table - copy * by_row - bins) // budget.threads - growing
         n_ahead = max(spare // (tree_bytes_at_most(recipe, n_sample) + 1), _LEAST_AHEAD)

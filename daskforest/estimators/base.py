@@ -186,13 +186,16 @@ class BaseForest(NotebookSummary, BaseEstimator):
             check_is_fitted(self)
         return self.forest_
 
+    @property
+    def _how_to_run(self) -> tuple[int | None, int]:
+        """`n_jobs` and `verbose`, which a single tree does not have."""
+        return getattr(self, "n_jobs", None), getattr(self, "verbose", 0)
+
     def _map_means(self, finish: RowFunction, X: Any, name: str, columns: list[str] | None) -> Any:
-        how = getattr(self, "n_jobs", None), getattr(self, "verbose", 0)
-        return map_means(finish, self._fitted(), as_table(X), name, columns, *how)
+        return map_means(finish, self._fitted(), as_table(X), name, columns, *self._how_to_run)
 
     def _map_rows(self, function: RowFunction, X: Any, name: str, columns: list[str] | None) -> Any:
-        how = getattr(self, "n_jobs", None), getattr(self, "verbose", 0)
-        return map_rows(function, self._fitted(), as_table(X), name, columns, *how)
+        return map_rows(function, self._fitted(), as_table(X), name, columns, *self._how_to_run)
 
     def predict(self, X: Any) -> Any:
         """Predict each row's class or target.

@@ -12,8 +12,7 @@ import numpy as np
 
 from daskforest.tree.nodes import FEATURE_SHIFT, Tree, join_trees
 from daskforest.tree.pointers import frozen
-from daskforest.tree.signposts import LEAVES, SPLITS, write_signposts
-from daskforest.tree.traversal import Routes
+from daskforest.tree.signposts import LEAVES, SPLITS, Routes, write_signposts
 
 GROUP_BYTES = 16 * 2**20  # a group is closed once it is this large
 _LONE_TREE_BYTES = GROUP_BYTES // 4  # such a tree is a group of its own, which saves copying it

@@ -13,9 +13,8 @@ from daskforest.inspection.calendar import WEEKDAYS, as_dates
 from daskforest.inspection.display import printable
 from daskforest.inspection.drawing import GREY, axes_or_new, label, matplotlib, shortened
 from daskforest.tree.compiler import kernel
-from daskforest.tree.nodes import Tree
+from daskforest.tree.nodes import Tree, goes_right
 from daskforest.tree.pointers import frozen, pointer
-from daskforest.tree.traversal import goes_right
 
 _MOST_LEVELS = 3  # named in a rule
 _MOST_BOXES = 255

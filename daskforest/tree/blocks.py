@@ -37,19 +37,21 @@ class Sources(NamedTuple):
     strides: np.ndarray  # per source: the distance between its features
 
 
-def blocks_pay(rules: Rules, table_bytes: int, by_row: bool) -> bool:
-    share = _SHARE_BY_ROW if by_row else _SHARE_BY_FEATURE
+def blocks_pay(rules: Rules, n_features: int, table_bytes: int, by_row: bool) -> bool:
     is_deep = not rules.max_leaf_nodes and (
         rules.max_depth is None or rules.max_depth > 2 * _LEAST_LEVELS
     )
-    reads_enough = rules.features_per_tree <= share * rules.max_features
+    n_copied, share = (
+        (n_features, _SHARE_BY_ROW) if by_row else (rules.features_per_tree, _SHARE_BY_FEATURE)
+    )
+    reads_enough = n_copied <= share * rules.max_features
     return is_deep and reads_enough and table_bytes > 2 * _BLOCK_BYTES[-1]
 
 
 def make_sources(rules: Rules, codes: np.ndarray, by_row: np.ndarray | None) -> Sources:
     width, n_rows = padded_width(len(codes)), codes.shape[1]
     room = [n_rows, 0, 0]
-    if blocks_pay(rules, codes.nbytes, by_row is not None):
+    if blocks_pay(rules, len(codes), codes.nbytes, by_row is not None):
         fitting = (size // (width * codes.itemsize) for size in _BLOCK_BYTES)
         room[1:] = (min(size, n_rows // _LEAST_THINNING) for size in fitting)
     first, second = (size and odd_lines(size) * width for size in room[1:])

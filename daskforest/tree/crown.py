@@ -15,13 +15,12 @@ from daskforest.tree.layout import (
     BEST,
     NODE,
     PENDING,
-    SLOT_BIAS,
     SLOT_FEATURE,
     SLOT_HIGH,
     SLOT_LOW,
     SLOT_MISSING,
-    SLOT_SHIFT,
     SLOTS,
+    STEP,
     Work,
 )
 from daskforest.tree.nodes import LEVEL_SET, NUMBER, RANKED, Tree
@@ -208,9 +207,10 @@ def _scan_batch(
         )
         n_bins = slices.choose_bins(work, settings, node, slot)
         if order is not None:
-            bias, shift = work.slots[[SLOT_BIAS + slot, SLOT_SHIFT + slot]]
+            bins = np.pad(codes.astype(np.int32), (0, -len(codes) % STEP))
+            slices.find_bins(work, slot, bins)
             by_level, histogram = histogram, np.zeros((len(histogram), n_bins + 1), np.int64)
-            np.add.at(histogram.T, np.where(codes, (codes + bias) >> shift, 0), by_level.T[present])
+            np.add.at(histogram.T, bins[: len(codes)], by_level.T[present])
         orders.append((kind, order))
         histograms.append(histogram)
     n_bins = max(histogram.shape[1] for histogram in histograms) - 1

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from daskforest.tree.compiler import inline
-from daskforest.tree.pointers import Pointer, advance, retype
+from daskforest.tree.pointers import Pointer, advance, retype, signed
 
 # `rule` is feature << FEATURE_SHIFT | kind | MISSING_LEFT.
 SPLIT = np.dtype([("threshold", "<f8"), ("rule", "<i4"), ("left", "<i4"), ("right", "<i4")])
@@ -50,6 +50,20 @@ def split_words(splits: Pointer, index: int) -> Pointer:
 @inline
 def threshold_of(split: Pointer) -> Pointer:
     return retype(split, np.float64)
+
+
+@inline
+def goes_right(split: Pointer, value: float, level_sets: Pointer) -> bool:
+    """What a split means, for one value."""
+    rule = split[RULE_WORD]
+    missing_right = rule & MISSING_LEFT == 0
+    if rule & KIND_MASK == NUMBER or value != value:
+        return (value > threshold_of(split)[0]) | ((value != value) & missing_right)
+    level, packed = signed(value), signed(threshold_of(split)[0])
+    if rule & KIND_MASK == LEVEL_SET:
+        return (level_sets[packed + (level >> 6)] >> (level & 63)) & 1 == 0
+    rank = retype(advance(level_sets, packed >> RANK_BITS), np.uint16)[level]
+    return (rank > packed & 0xFFFF) | ((rank == 0) & missing_right)
 
 
 @inline

@@ -14,6 +14,8 @@ is its place, plus the signpost's hop, plus 1 if it goes right.
 A leaf has a lower half of 0. Its test is its slot (see `Tree.leaf_slots`), or its number if it has none.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from daskforest.tree.compiler import inline, kernel
@@ -39,6 +41,18 @@ N_FIELDS = len(Tree._fields)
 SPLITS, LEVEL_SETS, LEAVES, SLOTS, VALUES = map(
     Tree._fields.index, ("splits", "level_sets", "leaf_rows", "leaf_slots", "values")
 )
+
+
+class Routes(NamedTuple):
+    """What traversal reads of a group of trees, whose arrays are laid end to end."""
+
+    splits: np.ndarray  # as words
+    level_sets: np.ndarray
+    leaf_slots: np.ndarray
+    values: np.ndarray
+    starts: np.ndarray  # (trees + 1) x N_FIELDS: where each tree begins in each array of a `Tree`
+    signposts: np.ndarray
+    feature_bits: int
 
 
 @inline

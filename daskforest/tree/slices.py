@@ -12,6 +12,7 @@ from daskforest.tree.histogram import (
     bin_as_is,
     bin_evenly,
     bin_limit,
+    bins_of,
     fill_histogram,
     gather_codes,
     last_code_of_bin,
@@ -23,6 +24,7 @@ from daskforest.tree.partition import codes_beside_cut, partition
 from daskforest.tree.pointers import Record, advance, pointer, pointers
 from daskforest.tree.scan import scan_histogram
 from daskforest.tree.search import draw_features, forget_cut, undo_draws
+from daskforest.tree.simd import load, store
 from daskforest.tree.totals import choose_scales, measure, settle, tally
 
 
@@ -69,6 +71,14 @@ def cut_slice(
 def choose_bins(arrays: Work, settings: Record, node: Record, slot: int) -> int:
     """Given the whole node's range in the slot. Returns the number of bins."""
     return bin_evenly(pointers(arrays), node, slot, bin_limit(settings, node))
+
+
+@kernel
+def find_bins(arrays: Work, slot: int, codes: np.ndarray) -> None:
+    """Replace int32 codes, a whole number of STEPs, by their bins in the slot."""
+    work = pointers(arrays)
+    for i in range(0, len(codes), STEP):
+        store(pointer(codes), i, bins_of(work, slot, load(pointer(codes), i, STEP)))
 
 
 @kernel

@@ -12,12 +12,14 @@ import numpy as np
 from daskforest.forest.group import Group
 from daskforest.forest.model import Encoded
 from daskforest.tree.compiler import inline, kernel
+from daskforest.tree.descent import PADDED_BATCH, REACHED_SIZE, descend
 from daskforest.tree.features import Features
 from daskforest.tree.nodes import (
     FEATURE_SHIFT,
     LEFT_WORD,
     RULE_WORD,
     SPLIT_WORDS,
+    goes_right,
     split_words,
     threshold_of,
 )
@@ -30,16 +32,8 @@ from daskforest.tree.pointers import (
     prefetch,
     signed,
 )
-from daskforest.tree.signposts import LEVEL_SETS, N_FIELDS, SPLITS
-from daskforest.tree.traversal import (
-    PADDED_BATCH,
-    REACHED_SIZE,
-    Routes,
-    add_leaf,
-    descend,
-    goes_right,
-    leaf_reached,
-)
+from daskforest.tree.signposts import LEVEL_SETS, N_FIELDS, SPLITS, Routes
+from daskforest.tree.traversal import add_leaf, leaf_reached
 
 _BATCH = 256
 _QUEUE = 512  # detours that are walked together

@@ -20,10 +20,9 @@ import numpy as np
 from daskforest.forest.model import Forest
 from daskforest.forest.structure import Structure
 from daskforest.tree.compiler import inline, kernel
-from daskforest.tree.nodes import FEATURE_SHIFT, RULE_WORD, Tree, split_words
+from daskforest.tree.nodes import FEATURE_SHIFT, RULE_WORD, Tree, goes_right, split_words
 from daskforest.tree.pointers import Pointer, advance, frozen, pointer, pointers
 from daskforest.tree.pruning import leaf_values, preorder
-from daskforest.tree.traversal import goes_right
 
 _LANES = 32  # rows that go through a tree together
 

@@ -19,12 +19,13 @@ from daskforest.tree.nodes import (
     NUMBER,
     RULE_WORD,
     SPLIT_WORDS,
+    goes_right,
     split_words,
     threshold_of,
 )
 from daskforest.tree.pointers import Pointer, advance, pointer, pointers
-from daskforest.tree.signposts import LEVEL_SETS, N_FIELDS, SPLITS
-from daskforest.tree.traversal import Routes, add_leaf, goes_right
+from daskforest.tree.signposts import LEVEL_SETS, N_FIELDS, SPLITS, Routes
+from daskforest.tree.traversal import add_leaf
 
 _FRAME = 7  # a node's reference, then the start and stop of its run of each axis
 
