@@ -78,7 +78,8 @@ def measure(workload, library, **more):
     model, warm = workload.forest(library, **more), slice(None, None, len(workload.y) // 300)
     if library is daskforest:  # some kernels are loaded only for larger tables
         warm = slice(200_000)
-    workload.forest(library, **more | {"n_estimators": 2}).fit(workload.X[warm], workload.y[warm])
+    few = workload.forest(library, **more | {"n_estimators": 2})
+    few.fit(workload.X[warm], workload.y[warm]).predict(workload.X_test[:300])
     fit = timed(model.fit, workload.X, workload.y, seconds=0.5)[1]
     predicted, predict = timed(model.predict, workload.X_test, seconds=0.2)
     return np.array([fit, predict, workload.error(predicted)])

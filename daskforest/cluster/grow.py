@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ TreeReceiver = Callable[[int, Tree], None]
 
 # Rows times features per split. Below this, a graph would cost a tenth as much as the tree.
 _SMALL_TREE = 200_000
+_ROWS_PER_RUN = 20_000  # a thread takes several tiny trees at once
 
 
 @cache
@@ -48,8 +50,13 @@ def grow_whole(
     runner, checks = table.runner, (plan.by_row, table.fingerprint, daskforest.__version__)
     if runner.client is None and recipe.n_rows * recipe.rules.max_features < _SMALL_TREE:
         binned = table.tasks.graph[table.tasks.keys[0]]()
-        grown = runner.call("Grow trees", lambda tree: _grow(recipe, tree, binned, *checks), trees)
-        for number, tree in zip(trees, grown, strict=True):
+        size = max(min(_ROWS_PER_RUN // recipe.n_rows, len(trees) // (4 * runner.n_threads)), 1)
+        runs = [trees[first : first + size] for first in range(0, len(trees), size)]
+
+        def grow_run(run: Sequence[int]) -> list[tuple[int, Tree]]:
+            return [(tree, _grow(recipe, tree, binned, *checks)) for tree in run]
+
+        for number, tree in chain.from_iterable(runner.call("Grow trees", grow_run, runs)):
             receive(number, tree)
         return
     shared = runner.keep("Send bins", literals("recipe", recipe))

@@ -22,7 +22,7 @@ from daskforest.cluster.inputs import (
     is_lazy,
     meta_of,
 )
-from daskforest.cluster.runner import Runner
+from daskforest.cluster.runner import Runner, map_in_threads
 from daskforest.cluster.tasks import Tasks, fold, literals, spawn
 from daskforest.table.part import Part, UnequalLengthsError, join_blocks, take_rows
 
@@ -78,12 +78,19 @@ class Partitions:
         slices = row_slices(shape, self.runner.n_threads, shape[1] + 8)
         return [_take(self.data, rows) for rows in slices]
 
-    def cut_for_columns(self) -> None:
-        """Lengthen the parts of a sparse matrix, for passes that never make a whole part dense."""
-        # Each column of each part costs a few calls, however little it holds.
-        if scipy.sparse.issparse(self.data.X):
-            slices = row_slices((self.data.n_rows, 1), self.runner.n_threads, 1)
+    def cut_for_columns(self) -> Callable[..., Iterator[Any]]:
+        """Lengthen the parts of a wide matrix, since each column of each part has a cost of its own.
+
+        Returns the `map` with which a part should go through its bands of columns.
+        """
+        X, n_threads = self.data.X, self.runner.n_threads
+        if isinstance(X, np.ndarray) and X.shape[1] > X.shape[0] and X.size > _LEAST_WORK:
+            self._parts = [self.data]
+            return partial(map_in_threads, n_threads=n_threads)
+        if scipy.sparse.issparse(X):
+            slices = row_slices((self.data.n_rows, 1), n_threads, 1)
             self._parts = [_take(self.data, rows) for rows in slices]
+        return map
 
     def cut_for_progress(self, n_rounds: int, least_rows: int) -> None:
         """Shorten the parts of data in memory for slow work, so that each thread takes several."""

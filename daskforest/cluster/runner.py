@@ -1,9 +1,10 @@
 """Where work runs: on the current `Client`, or on threads of this process."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from operator import length_hint
 from typing import Any, Self
 
 import dask
@@ -39,10 +40,10 @@ def count_threads(n_jobs: int | None) -> int:
 
 
 def map_in_threads(
-    function: Callable[[Any], Any], items: Sequence[Any], n_threads: int
+    function: Callable[[Any], Any], items: Iterable[Any], n_threads: int
 ) -> Iterator:
     """Results in order. Work stays just ahead of the reader, and stops when the reader does."""
-    if min(n_threads, len(items)) <= 1:
+    if min(n_threads, length_hint(items, n_threads)) <= 1:
         yield from map(function, items)
         return
     pool, started = ThreadPoolExecutor(n_threads, "daskforest"), deque[Any]()

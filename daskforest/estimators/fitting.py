@@ -62,11 +62,11 @@ class Fit:
             )
             warnings.warn(message, DataConversionWarning, stacklevel=3)
         _check_sparse_size(partitions.data.X)
-        partitions.cut_for_columns()
+        map_bands = partitions.cut_for_columns()
         marked = parameters["categorical_features"]
         self.schema = learn_schema(partitions, None if isinstance(marked, str) else marked)
         questions = Questions(
-            self.schema, classify, parameters["max_bins"] is None, partitions.is_lazy
+            self.schema, classify, parameters["max_bins"] is None, partitions.is_lazy, map_bands
         )
         census = census_of(partitions, questions)
         self.n_rows = sum(facts.n_rows for facts in census.parts)

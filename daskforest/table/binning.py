@@ -151,9 +151,11 @@ class Binner:
         """Bin part number `index`, into `codes` if given."""
         schema, hashes = self.questions.schema, RowHashes(part.n_rows)
         codes = self.empty_codes(part.n_rows) if codes is None else codes
-        for first, band in schema.encode_bands(part.X):
-            hashes.absorb(band)
-            bin_band(band, first, schema.n_levels, self.edges, codes)
+
+        def write(item: tuple[int, np.ndarray]) -> None:
+            bin_band(item[1], item[0], schema.n_levels, self.edges, codes)
+
+        list(self.questions.map_bands(write, hashes.absorbing(schema.encode_bands(part.X))))
         first_row = int(self.numbering.first_rows[index])
         features = hashes.in_order(first_row)
         if self.questions.may_change:

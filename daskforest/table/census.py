@@ -1,6 +1,6 @@
 """The census: what one pass over the parts learns before they can be binned."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ class Questions(NamedTuple):
     classify: bool
     keep_all_values: bool
     may_change: bool  # whether the next pass reads the source again, and so must check it
+    map_bands: Callable[..., Iterator[Any]] = map  # may use threads
 
 
 class LabelCounts(NamedTuple):
@@ -103,12 +104,14 @@ def take_census(part: Part, questions: Questions) -> Census:
         targets = real_targets(part.y)[:, counted]
         target_range = targets.min(initial=np.inf), targets.max(initial=-np.inf)
 
-    hashes, sketches = RowHashes(part.n_rows if questions.may_change else 0), []
-    for first, band in schema.encode_bands(part.X):
+    def sketch(item: tuple[int, np.ndarray]) -> Sketches:
+        first, band = item
         refuse_infinity(schema, band, first)
-        hashes.absorb(band)
         is_number = schema.n_levels[first : first + len(band)] == 0
-        sketches.append(sketch_band(band[:, counted], is_number, questions.keep_all_values))
+        return sketch_band(band[:, counted], is_number, questions.keep_all_values)
+
+    hashes = RowHashes(part.n_rows if questions.may_change else 0)
+    sketches = list(questions.map_bands(sketch, hashes.absorbing(schema.encode_bands(part.X))))
     if questions.may_change:
         for column in companion_columns(part, questions.classify):
             hashes.absorb(column)

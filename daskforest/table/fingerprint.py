@@ -3,7 +3,7 @@
 They guard against mistakes, not against forgery.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -60,6 +60,14 @@ class RowHashes:
         """One column, or several as columns x rows."""
         floats = columns if columns.dtype.kind == "f" else columns.astype(float)
         _absorb(self._hashes, frozen(np.atleast_2d(floats)))
+
+    def absorbing(
+        self, bands: Iterable[tuple[int, np.ndarray]]
+    ) -> Iterator[tuple[int, np.ndarray]]:
+        """Pass on what `Schema.encode_bands` gives, absorbing it in order."""
+        for first, band in bands:
+            self.absorb(band)
+            yield first, band
 
     def in_order(self, first_row: int) -> int:
         """These rows' share of a fingerprint."""

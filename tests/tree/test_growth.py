@@ -2,6 +2,7 @@
 
 import dask
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn.tree
 
@@ -124,3 +125,12 @@ def test_histograms_summed_over_any_slices_give_the_same_splits(seed):
     expected = sklearn.clone(model).fit(X, y)
     with dask.config.set({"daskforest.task-memory": "20kB"}):
         assert_same_forest(model.fit(da.from_array(X, (chunks, -1)), y), expected)
+
+
+def test_a_wide_array_is_binned_by_column_into_the_same_forest():
+    X = np.random.default_rng(0).normal(size=(200, 3000))
+    model = RandomForestRegressor(3, max_features=50, oob_score=True, n_jobs=2, random_state=0)
+    by_row = sklearn.clone(model).fit(pd.DataFrame(X), X[:, 7])
+    assert_same_forest(model.fit(X, X[:, 7]), by_row)
+    assert model.forest_.training == by_row.forest_.training
+    assert model.oob_score_ == pytest.approx(by_row.oob_score_)
