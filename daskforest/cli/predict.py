@@ -29,6 +29,7 @@ from daskforest.cluster.tasks import literals, spawn
 from daskforest.estimators.persistence import load
 from daskforest.estimators.quantiles import Spread
 from daskforest.estimators.tasks import probability_names
+from daskforest.forest.group import Group
 from daskforest.forest.model import Forest
 from daskforest.inspection.display import printable
 from daskforest.inspection.evaluation import positive_index
@@ -170,6 +171,9 @@ def _score_in_order(
     runner: Runner, scorer: Scorer, forest: Forest, pieces: Sequence[Piece]
 ) -> Iterator[Scored]:
     if runner.client is None:
+        # Left to the first pieces, each thread would make its own copy of every group's routes.
+        held = [group for group in forest.groups if isinstance(group, Group)]
+        list(map_in_threads(lambda group: group.routes, held, runner.n_threads))
         # A few large pieces would leave threads idle, so each is shared between threads too.
         n_inner = -(-_PIECES_PER_THREAD * runner.n_threads // (len(pieces) or 1))
         n_inner = min(n_inner, runner.n_threads)
