@@ -18,7 +18,7 @@ from distributed import Client
 import daskforest
 from benchmarks.workloads import N_THREADS, in_new_process, load, print_header, print_row, timed
 
-TREES = {"covertype": 32, "noisy": 8}
+TREES = {"covertype": 8, "noisy": 8}
 JAVA_MEMORY_GB, WARM_ROWS = 14, 5000
 
 
