@@ -5,7 +5,8 @@ a few be under way at a time, so that its memory does not grow with the input.
 """
 
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,14 +30,14 @@ from daskforest.cluster.tasks import literals, spawn
 from daskforest.estimators.persistence import load
 from daskforest.estimators.quantiles import Spread
 from daskforest.estimators.tasks import probability_names
-from daskforest.forest.group import Group
 from daskforest.forest.model import Forest
 from daskforest.inspection.display import printable
 from daskforest.inspection.evaluation import positive_index
 from daskforest.io.output import Output, check_new_file
-from daskforest.io.source import Piece, PieceReader
+from daskforest.io.source import Chunk, Piece, PieceReader, Selection
 
 _PIECES_PER_THREAD = 4
+_MOST_CHUNKS = 32  # under way on a cluster: unlike pieces, they hold their rows
 # A column's share of gaps is far above training's if it is higher by this much, and in the odds.
 _FAR_IN_SHARE, _FAR_IN_ODDS = 0.05, 3
 _SHARE_IF_UNKNOWN = 0.25
@@ -60,12 +61,12 @@ class Scorer(NamedTuple):
     positive: int
     spreads: list[Spread]
 
-    def score(self, forest: Forest, piece: Piece, n_threads: int = 1) -> Scored:
+    def score(self, forest: Forest, piece: Piece | Chunk, n_threads: int = 1) -> Scored:
         table, n_missing = self.table(forest, piece, n_threads)
         return Scored(self.output.encode(table), len(table), n_missing)
 
     def table(
-        self, forest: Forest, piece: Piece | None, n_threads: int = 1
+        self, forest: Forest, piece: Piece | Chunk | None, n_threads: int = 1
     ) -> tuple[pa.Table, np.ndarray]:
         rows, copies = self.read.with_copies(piece, self.kept, as_spelt=self.output.is_csv)
         block = as_features(rows, self.features, forest.schema)
@@ -123,7 +124,7 @@ def run(arguments: Namespace) -> None:
             positive,
             spreads,
         )
-        n_rows, n_missing = _write(runner, scorer, forest, selection.pieces)
+        n_rows, n_missing = _write(runner, scorer, forest, selection)
     gaps = _far_more_gaps(model, n_missing / max(n_rows, 1))
     for gap in gaps:
         share, usual = gap["share"], gap["training_share"]
@@ -155,12 +156,13 @@ def _check_options(arguments: Namespace, forest: Forest) -> int:
 
 
 def _write(
-    runner: Runner, scorer: Scorer, forest: Forest, pieces: Sequence[Piece]
+    runner: Runner, scorer: Scorer, forest: Forest, selection: Selection
 ) -> tuple[int, np.ndarray]:
     empty, n_missing = scorer.table(forest, None)
     n_rows = 0
-    with scorer.output.writer(empty) as write, progress_bar("Predict", len(pieces), 0) as bar:
-        for scored in _score_in_order(runner, scorer, forest, pieces):
+    bar = progress_bar("Predict", selection.count_steps(), 0)
+    with bar, scorer.output.writer(empty) as write:
+        for scored in _score_in_order(runner, scorer, forest, selection):
             write(scored.encoded)
             n_rows, n_missing = n_rows + scored.n_rows, n_missing + scored.n_missing
             bar.update()
@@ -168,29 +170,34 @@ def _write(
 
 
 def _score_in_order(
-    runner: Runner, scorer: Scorer, forest: Forest, pieces: Sequence[Piece]
+    runner: Runner, scorer: Scorer, forest: Forest, selection: Selection
 ) -> Iterator[Scored]:
+    steps, n_steps = selection.steps(), selection.count_steps()
     if runner.client is None:
-        # Left to the first pieces, each thread would make its own copy of every group's routes.
-        held = [group for group in forest.groups if isinstance(group, Group)]
-        list(map_in_threads(lambda group: group.routes, held, runner.n_threads))
         # A few large pieces would leave threads idle, so each is shared between threads too.
-        n_inner = -(-_PIECES_PER_THREAD * runner.n_threads // (len(pieces) or 1))
+        n_inner = -(-_PIECES_PER_THREAD * runner.n_threads // (n_steps or 1))
         n_inner = min(n_inner, runner.n_threads)
         yield from map_in_threads(
-            lambda piece: scorer.score(forest, piece, n_inner), pieces, runner.n_threads
+            lambda step: scorer.score(forest, step, n_inner), steps, runner.n_threads
         )
         return
-    shipped, start = runner.keep("Send forest", literals("forest", scorer, forest)), 0
-    while start < len(pieces):
-        size = _PIECES_PER_THREAD * runner.count_slots()
-        calls = ((*shipped.refs, piece) for piece in pieces[start : start + size])
+    shipped = runner.keep("Send forest", literals("forest", scorer, forest))
+    while wave := _next_wave(steps, _PIECES_PER_THREAD * runner.count_slots()):
+        calls = ((*shipped.refs, step) for step in wave)
         results: dict[int, Scored] = {}
         runner.stream(
             spawn("predict", Scorer.score, calls, shipped), results.__setitem__, spread=True
         )
         yield from map(results.pop, sorted(results))
-        start += size
+
+
+def _next_wave(steps: Iterator[Piece | Chunk], size: int) -> list[Piece | Chunk]:
+    wave, n_chunks = [], 0
+    for step in islice(steps, size):
+        wave.append(step)
+        if (n_chunks := n_chunks + isinstance(step, Chunk)) == _MOST_CHUNKS:
+            break
+    return wave
 
 
 def _far_more_gaps(model: Any, shares: np.ndarray) -> list[dict[str, Any]]:

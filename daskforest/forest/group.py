@@ -3,6 +3,7 @@
 It is also the unit in which a forest is stored, checked and sent to workers.
 """
 
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -73,6 +74,15 @@ class Group:
     @cached_property
     def nbytes(self) -> int:
         return tree_bytes(self.arrays)
+
+    def prepare_routes(self) -> None:
+        """Unless another thread has begun to: threads that start together then share out the groups."""
+        if self._claim.acquire(blocking=False):
+            _ = self.routes
+
+    @cached_property
+    def _claim(self) -> threading.Lock:
+        return threading.Lock()
 
     @cached_property
     def routes(self) -> Routes:

@@ -60,6 +60,9 @@ class Forest:
     calibration: np.ndarray | None = None  # of intervals: see `quantiles.tabulate`
     token: str = field(default_factory=lambda: uuid.uuid4().hex, init=False)  # names it in graphs
 
+    def __dask_tokenize__(self) -> str:
+        return self.token
+
     def __sizeof__(self) -> int:
         return sum(group.nbytes for group in self.groups if isinstance(group, Group))
 
@@ -128,6 +131,9 @@ class Forest:
         """Runs of rows, each valid until the next is taken."""
         if not block.shape[0]:
             return
+        for group in self.groups:
+            if isinstance(group, Group):
+                group.prepare_routes()
         if not scipy.sparse.issparse(block):
             matrix = self.schema.encode(block)
             for start in range(0, len(matrix), self._run_rows):
@@ -141,11 +147,15 @@ class Forest:
                 yield rows, self.prepare(self.schema.encode(block[rows]))
             return
         stored = block.data.astype(float_type(block.dtype), copy=False)
+        if not np.isfinite(stored).all():
+            yield from (
+                (rows, self.prepare(matrix)) for rows, (matrix,) in dense_runs(block, stored)
+            )
+            return
+        # Narrowing just the stored values saves two passes over the zeros.
         narrow, is_rounded = narrowed(stored.reshape(-1, 1))
-        plain = bool(np.isfinite(stored).all())
-        for rows, (matrix, narrow_matrix) in dense_runs(block, stored, narrow[:, 0]):
-            regular = Encoded(features_of(matrix, narrow_matrix, is_rounded), True)
-            yield rows, regular if plain else self.prepare(matrix)
+        for rows, matrices in dense_runs(block, narrow[:, 0], *[stored][:is_rounded]):
+            yield rows, Encoded(features_of(matrices[-1], matrices[0], is_rounded), True)
 
     @cached_property
     def _run_rows(self) -> int:

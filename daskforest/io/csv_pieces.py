@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import reduce
+from itertools import pairwise
 from typing import IO, NamedTuple
 
 import pyarrow as pa
@@ -21,13 +22,12 @@ _UNSEEKABLE_SHARE = 8
 _TOTAL = r"^\s*(grand )?(totals?|sum|summe|gesamt):?\s*$"
 
 
-class CsvPiece(NamedTuple):
-    """A range of bytes that holds whole rows."""
+class CsvChunk(NamedTuple):
+    """Whole rows in memory, as UTF-8."""
 
     layout: CsvLayout
-    start: int
-    stop: int
-    footer_rows: int | None = 0  # None refuses a last row that looks like a total.
+    data: bytes
+    footer_rows: int | None  # None refuses a last row that looks like a total.
 
     @property
     def file(self) -> DataFile:
@@ -43,17 +43,15 @@ class CsvPiece(NamedTuple):
         return rows.select([self.layout.names.index(name) for name in names]).rename_columns(names)
 
     def _parse(self) -> pa.Table:
-        text, ragged = self.layout.text, []
+        ragged, data = [], self.data + b"\n"
 
         def skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
             if row.text.replace(self.layout.delimiter, "").strip():
                 ragged.append(row)
             return "skip"
 
-        with text.open() as stream:
-            _skip(stream, self.start, text.can_seek)
-            data = stream.read(self.stop - self.start).decode(text.stream_encoding).encode() + b"\n"
-            positions = [str(position) for position in range(len(self.layout.names))]
+        positions = [str(position) for position in range(len(self.layout.names))]
+        with self.file.naming_errors():
             rows = pyarrow.csv.read_csv(
                 pa.BufferReader(data),
                 pyarrow.csv.ReadOptions(
@@ -84,6 +82,39 @@ class CsvPiece(NamedTuple):
                 )
 
 
+class CsvPiece(NamedTuple):
+    """What one task reads: the chunks between some offsets."""
+
+    layout: CsvLayout
+    bounds: list[int]
+    footer_rows: int | None
+
+    @property
+    def file(self) -> DataFile:
+        return self.layout.text.file
+
+    def count_steps(self, _names: Sequence[str]) -> int:
+        """The reads that it takes in bounded memory: one, or one for each chunk."""
+        return len(self.bounds) - 1
+
+    def followed_by(self, piece: "CsvPiece") -> "CsvPiece":
+        return piece._replace(bounds=self.bounds + piece.bounds[1:])
+
+    def read(self, names: Sequence[str]) -> pa.Table:
+        tables = [chunk.read(names) for chunk in self.chunks(names)]
+        # Without columns, only batches keep their numbers of rows.
+        batches = [batch for table in tables for batch in table.to_batches()]
+        return pa.Table.from_batches(batches, tables[0].schema)
+
+    def chunks(self, _names: Sequence[str]) -> Iterator[CsvChunk]:
+        text, last = self.layout.text, len(self.bounds) - 2
+        with text.open() as stream:
+            _skip(stream, self.bounds[0], text.can_seek)
+            for index, (start, stop) in enumerate(pairwise(self.bounds)):
+                data = stream.read(stop - start).decode(text.stream_encoding).encode()
+                yield CsvChunk(self.layout, data, self.footer_rows if index == last else 0)
+
+
 def _without_empty_rows(rows: pa.Table) -> pa.Table:
     is_empty = []
     for column in rows.columns:
@@ -104,11 +135,12 @@ def _skip(stream: IO[bytes], n_bytes: int, can_seek: bool) -> None:
 def plan_csv(file: DataFile, options: ReadOptions) -> tuple[pa.Schema, list[CsvPiece]]:
     """A file's columns and pieces, from one quick pass over its bytes."""
     layout = read_layout(file, options)
-    pieces, start = [], layout.first_row_offset
+    pieces, bounds = [], [layout.first_row_offset]
     for stop, is_last in _row_ends(layout):
-        if is_last or layout.text.can_seek or stop - start >= start // _UNSEEKABLE_SHARE:
-            pieces.append(CsvPiece(layout, start, stop, options.footer_rows if is_last else 0))
-            start = stop
+        bounds.append(stop)
+        if is_last or layout.text.can_seek or stop - bounds[0] >= bounds[0] // _UNSEEKABLE_SHARE:
+            pieces.append(CsvPiece(layout, bounds, options.footer_rows if is_last else 0))
+            bounds = [stop]
     return pa.schema((name, pa.string()) for name in layout.names if name), pieces
 
 

@@ -7,7 +7,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import IO, Any, NamedTuple
 from urllib.parse import unquote
 
@@ -56,14 +56,17 @@ class DataFile(NamedTuple):
         return _COMPRESSIONS.get(self._local_part.rpartition(".")[2].lower())
 
     @contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
-        """Its decompressed bytes. An error in reading them names the file."""
+    def naming_errors(self) -> Iterator[None]:
         try:
-            with ExitStack() as stack:
-                raw = stack.enter_context(self._open_raw())
-                yield stack.enter_context(self._decompressed(raw))
+            yield
         except _UNREADABLE as error:
             raise ValueError(f"Cannot read {self.name}: {error}") from error
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        """Its decompressed bytes. An error in reading them names the file."""
+        with self.naming_errors(), self._open_raw() as raw, self._decompressed(raw) as stream:
+            yield stream
 
     def _open_raw(self) -> IO[bytes]:
         # Not every web server can send part of a file, and a small file does not need it to.

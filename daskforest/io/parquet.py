@@ -1,7 +1,7 @@
 """Parquet files, cut into pieces of whole row groups."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -11,14 +11,44 @@ from daskforest.io.files import DataFile
 
 _PIECE_ROWS = 2**17
 _PIECE_CELLS = 2**22
+_LONG_ROWS, _LONG_CELLS = 2**22, 2**26  # above the row groups that common writers make
+_BUFFER_BYTES = 2**18  # for each column
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
+class ParquetChunk(NamedTuple):
+    """Rows in memory."""
+
+    file: DataFile
+    table: pa.Table
+
+    def read(self, names: Sequence[str]) -> pa.Table:
+        return self.table.select(names)
+
+
 class ParquetPiece(NamedTuple):
-    """Some row groups of one file."""
+    """What one task reads: some row groups of one file."""
 
     file: DataFile
     row_groups: range
+    n_rows: int
+
+    def count_steps(self, names: Sequence[str]) -> int:
+        """The reads that it takes in bounded memory: one, or about one for each chunk."""
+        is_long = self.n_rows > _LONG_ROWS or self.n_rows * len(names) > _LONG_CELLS
+        return -(-self.n_rows // _enough_rows(len(names))) if is_long else 1
+
+    def followed_by(self, piece: "ParquetPiece") -> "ParquetPiece":
+        row_groups = range(self.row_groups.start, piece.row_groups.stop)
+        return ParquetPiece(self.file, row_groups, self.n_rows + piece.n_rows)
+
+    def chunks(self, names: Sequence[str]) -> Iterator[ParquetChunk]:
+        with self.file.open() as stream:
+            reader = pq.ParquetFile(stream, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+            size = _enough_rows(len(names))
+            for group in self.row_groups:
+                for batch in reader.iter_batches(size, [group], list(names), use_threads=False):
+                    yield ParquetChunk(self.file, pa.Table.from_batches([batch]))
 
     def read(self, names: Sequence[str]) -> pa.Table:
         with self.file.open() as stream:
@@ -26,17 +56,21 @@ class ParquetPiece(NamedTuple):
             return reader.read_row_groups(self.row_groups, list(names), use_threads=False)
 
 
+def _enough_rows(n_columns: int) -> int:
+    return max(min(_PIECE_ROWS, _PIECE_CELLS // max(1, n_columns)), 1)
+
+
 def plan_parquet(file: DataFile) -> tuple[pa.Schema, list[ParquetPiece]]:
     """A file's columns and pieces, from its footer."""
     with file.open() as stream:
         reader = pq.ParquetFile(stream)
         footer, fields = reader.metadata, reader.schema_arrow
-    enough = min(_PIECE_ROWS, _PIECE_CELLS // max(1, len(fields)))
+    enough = _enough_rows(len(fields))
     pieces, start, n_rows = [], 0, 0
     for group in range(footer.num_row_groups):
         n_rows += footer.row_group(group).num_rows
         if n_rows >= enough or group + 1 == footer.num_row_groups:
-            pieces.append(ParquetPiece(file, range(start, group + 1)))
+            pieces.append(ParquetPiece(file, range(start, group + 1), n_rows))
             start, n_rows = group + 1, 0
     return pa.schema(field for field in fields if not _PANDAS_INDEX.fullmatch(field.name)), pieces
 

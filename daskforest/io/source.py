@@ -1,7 +1,9 @@
 """A user's files as one table, read piece by piece on the workers."""
 
 import dataclasses
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial, reduce
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 import dask
@@ -11,11 +13,11 @@ import pyarrow as pa
 from daskforest.cluster.runner import Runner
 from daskforest.cluster.tasks import fold, spawn
 from daskforest.io.csv_layout import CsvLayout
-from daskforest.io.csv_pieces import CsvPiece, plan_csv
+from daskforest.io.csv_pieces import CsvChunk, CsvPiece, plan_csv
 from daskforest.io.files import DataFile, find_files
 from daskforest.io.filters import RowFilter
 from daskforest.io.options import ReadOptions
-from daskforest.io.parquet import ParquetPiece, common_type, plan_parquet
+from daskforest.io.parquet import ParquetChunk, ParquetPiece, common_type, plan_parquet
 from daskforest.io.text_formats import (
     Evidence,
     Reading,
@@ -27,6 +29,7 @@ from daskforest.io.text_typing import TEXTS, Typist
 from daskforest.table.names import find_columns
 
 Piece = CsvPiece | ParquetPiece
+Chunk = CsvChunk | ParquetChunk
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,7 +47,7 @@ class PieceReader:
         return self.with_copies(piece, [], as_spelt=False)[0]
 
     def with_copies(
-        self, piece: Piece | None, copied: Sequence[str], as_spelt: bool
+        self, piece: Piece | Chunk | None, copied: Sequence[str], as_spelt: bool
     ) -> tuple[pd.DataFrame, dict[str, Any]]:
         """The rows, and some of their columns as Arrow arrays, which may be the files' own text."""
         stored = pa.schema(self.stored_types)
@@ -90,9 +93,13 @@ def _to_pandas(columns: Mapping[str, Any]) -> pd.DataFrame:
 class Selection(NamedTuple):
     """Some columns of a source, typed and ready to read."""
 
-    pieces: Sequence[Piece]
+    by_file: Sequence[Sequence[Piece]]
     read: PieceReader
     markers_kept: dict[str, list[str]]  # texts such as NA that were kept as levels, by column
+
+    @property
+    def pieces(self) -> list[Piece]:
+        return list(chain.from_iterable(self.by_file))
 
     @property
     def meta(self) -> pd.DataFrame:
@@ -103,13 +110,23 @@ class Selection(NamedTuple):
         readings = self.read.readings
         return {name: readings[name].text_format for name in self.read.names if name in readings}
 
+    def count_steps(self) -> int:
+        return sum(piece.count_steps(list(self.read.stored_types)) for piece in self.pieces)
+
+    def steps(self) -> Iterator[Piece | Chunk]:
+        """The pieces in order. Long ones can be read only from their start, so they come as chunks."""
+        names = list(self.read.stored_types)
+        for pieces in self.by_file:
+            for is_long, run in groupby(pieces, lambda piece: piece.count_steps(names) > 1):
+                yield from _chunks_of(run, names) if is_long else run  # noqa: B031
+
     def to_frame(self) -> Any:
         """A lazy frame with a partition for each piece."""
         import dask.dataframe as dd  # Slow to import, and scoring has no use for it.
 
         meta = dd.utils.clear_known_categories(self.meta)
         with dask.config.set({"dataframe.convert-string": False}):
-            pieces: list[Piece | None] = [*self.pieces] if self.pieces else [None]
+            pieces: list[Piece | None] = [*self.pieces] or [None]
             return dd.from_map(self.read, pieces, meta=meta, label="read", enforce_metadata=False)
 
 
@@ -138,7 +155,8 @@ class Source:
             "Open files", spawn("open-file", _plan, ((options, file) for file in files))
         )
         self._schemas = [(file, schema) for file, (schema, _) in zip(files, plans, strict=True)]
-        self.pieces: list[Piece] = [piece for _, pieces in plans for piece in pieces]
+        self._by_file = [pieces for _, pieces in plans]
+        self.pieces: list[Piece] = list(chain.from_iterable(self._by_file))
         if len(set(map(type, self.pieces))) > 1:
             raise ValueError(
                 "The data mixes Parquet and CSV files. Choose with a glob such as '*.csv'."
@@ -213,7 +231,7 @@ class Source:
         }
         reader = PieceReader(names, stored_types, readings, self._filter, self._options.missing)
         reader(None)  # Refuses a filter that does not suit its columns.
-        return Selection(self.pieces, reader, markers)
+        return Selection(self._by_file, reader, markers)
 
     def _stored_types(self, names: list[str]) -> dict[str, pa.DataType]:
         types: dict[str, set[pa.DataType]] = {name: set() for name in names}
@@ -235,12 +253,15 @@ class Source:
         wanted = {**self._expected, **self._options.types}
         names = [name for name in texts if wanted.get(name) not in TEXTS]
         if not (names and self.pieces):
-            return {name: add_evidence([]) for name in names}
+            return _add_surveys(names, [])
         calls = ((names, self._options.missing, piece) for piece in self.pieces)
         steps = spawn("find-types", _survey_piece, calls)
-        return self._runner.compute(
-            "Find types", fold("find-types-combine", _add_surveys, steps), steps
-        )[0]
+        total = fold("find-types-combine", partial(_add_surveys, names), steps)
+        return self._runner.compute("Find types", total, steps)[0]
+
+
+def _chunks_of(run: Iterable[Any], names: list[str]) -> Iterator[Chunk]:
+    return reduce(lambda first, second: first.followed_by(second), run).chunks(names)
 
 
 def _is_text(kind: pa.DataType) -> bool:
@@ -253,9 +274,12 @@ def _plan(options: ReadOptions, file: DataFile) -> tuple[pa.Schema, Sequence[Pie
 
 
 def _survey_piece(names: list[str], missing: Sequence[str], piece: Piece) -> dict[str, Evidence]:
-    table = piece.read(names)
-    return {name: gather_evidence(table[name].cast(pa.string()), missing) for name in names}
+    surveys = [
+        {name: gather_evidence(table[name].cast(pa.string()), missing) for name in names}
+        for table in (chunk.read(names) for chunk in piece.chunks(names))
+    ]
+    return _add_surveys(names, surveys)
 
 
-def _add_surveys(surveys: list[dict[str, Evidence]]) -> dict[str, Evidence]:
-    return {name: add_evidence([survey[name] for survey in surveys]) for name in surveys[0]}
+def _add_surveys(names: list[str], surveys: list[dict[str, Evidence]]) -> dict[str, Evidence]:
+    return {name: add_evidence([survey[name] for survey in surveys]) for name in names}

@@ -15,7 +15,10 @@ from pandas.testing import assert_frame_equal
 
 import daskforest
 from daskforest.cli import connecting
-from daskforest.io import parquet
+from daskforest.cluster.runner import Runner
+from daskforest.io import csv_pieces, parquet
+from daskforest.io.options import ReadOptions
+from daskforest.io.source import Source
 
 FEATURES = ["shop", "city", "day", "price"]
 SETTINGS = "--target late --drop id --trees 8 --seed 1 --model m"
@@ -103,6 +106,34 @@ def test_predict_writes_rows_in_order(run, orders, model, monkeypatch, data, out
         prediction=np.where(yes >= 0.25, "yes", "no"), proba_no=no, proba_yes=yes
     )
     assert_frame_equal(read(output), expected)
+
+
+@pytest.mark.parametrize(
+    ("data", "where"),
+    [
+        ("one-group.parquet", ""),
+        ("packed.csv.gz", ""),
+        ("utf-16.csv", ""),
+        ("one-group.parquet", "--workers 1"),
+    ],
+)
+def test_a_file_that_cannot_be_cut_is_scored_in_small_steps(
+    run, orders, model, monkeypatch, data, where
+):
+    monkeypatch.setattr(csv_pieces, "PIECE_BYTES", 200)
+    monkeypatch.setattr(parquet, "_PIECE_ROWS", 7)
+    monkeypatch.setattr(parquet, "_LONG_ROWS", 50)
+    orders.to_parquet("one-group.parquet")
+    orders.to_csv("packed.csv.gz", index=False)
+    orders.to_csv("utf-16.csv", index=False, encoding="utf-16")
+    source = Source(Runner(), [data], ReadOptions())
+    assert max(len(piece.read(["id"])) for piece in source.pieces) > 30
+    assert max(len(step.read(["id"])) for step in source.select(["id"]).steps()) < 15
+
+    run(f"predict m {data} {data} --output out.parquet --keep id --proba --filter id!=9 {where}")
+    found, rows = pd.read_parquet("out.parquet"), pd.concat([orders.drop(9)] * 2)
+    assert_array_equal(found.id, rows.id)
+    assert_array_equal(found.proba_yes, model.predict_proba(rows)[:, 1])
 
 
 def test_a_row_alone_is_read_as_in_training(run, orders):

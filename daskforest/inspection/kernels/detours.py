@@ -50,6 +50,13 @@ class Swaps(NamedTuple):
     changes: np.ndarray  # rows x sets x repeats x width, to those sums
 
 
+class _Scratch(NamedTuple):
+    last_row: np.ndarray  # per set and repeat: the last row that took a detour
+    queue: np.ndarray
+    active: np.ndarray  # the places in the queue of the detours that are not yet at a leaf
+    formers: np.ndarray  # the values of the leaves that a batch reaches with no swap
+
+
 @inline
 def _right(split: Pointer, value: float, level_sets: Pointer, plain: bool) -> bool:
     return value > threshold_of(split)[0] if plain else goes_right(split, value, level_sets)
@@ -102,12 +109,15 @@ def _walk(
     swap_arrays: Swaps,
     features: Features,
     rows: np.ndarray,
-    last_row: Pointer,
-    queue: Pointer,
-    active: Pointer,
-    formers: Pointer,
+    scratch: _Scratch,
     plain: bool,
 ) -> None:
+    last_row, queue, active, formers = (
+        scratch.last_row,
+        scratch.queue,
+        scratch.active,
+        scratch.formers,
+    )
     swaps, n_features = pointers(swap_arrays), swap_arrays.table.shape[2]
     _, n_sets, n_repeats, width = swap_arrays.changes.shape
     start = advance(routes.starts, tree * N_FIELDS)
@@ -160,40 +170,14 @@ def _add_tree(
     swaps: Swaps,
     feature_arrays: Features,
     rows: np.ndarray,
-    last_row: np.ndarray,
-    queue: np.ndarray,
-    active: np.ndarray,
-    formers: np.ndarray,
+    scratch_arrays: _Scratch,
     plain: bool,
 ) -> None:
     routes, features = pointers(route_arrays), pointers(feature_arrays)
-    scratch = pointer(last_row), pointer(queue), pointer(active), pointer(formers)
-    if plain:
-        _walk(
-            routes,
-            tree,
-            swaps,
-            features,
-            rows,
-            scratch[0],
-            scratch[1],
-            scratch[2],
-            scratch[3],
-            True,
-        )
+    if plain:  # as a constant, so that this copy checks for no category or missing value
+        _walk(routes, tree, swaps, features, rows, pointers(scratch_arrays), True)
     else:
-        _walk(
-            routes,
-            tree,
-            swaps,
-            features,
-            rows,
-            scratch[0],
-            scratch[1],
-            scratch[2],
-            scratch[3],
-            False,
-        )
+        _walk(routes, tree, swaps, features, rows, pointers(scratch_arrays), False)
 
 
 def add_swapped_tree(
@@ -204,5 +188,5 @@ def add_swapped_tree(
     room = _QUEUE + n_repeats
     last_row, formers = np.full(n_sets * n_repeats, -1), np.empty(_BATCH * width)
     queue, active = np.empty(room * _N_WORDS, np.int64), np.empty(room, np.int64)
-    features, plain = encoded
-    _add_tree(group.routes, tree, swaps, features, rows, last_row, queue, active, formers, plain)
+    scratch = _Scratch(last_row, queue, active, formers)
+    _add_tree(group.routes, tree, swaps, encoded.features, rows, scratch, encoded.plain)
