@@ -35,7 +35,10 @@ class Budget(NamedTuple):
 
     def fits(self, shared: int, private: int) -> bool:
         """Whether tasks fit that each need `private` bytes beside `shared` ones."""
-        return shared + private * (1 if self.is_set else self.threads) <= self.process
+        return shared <= self.shared_room(private)
+
+    def shared_room(self, private: int) -> int:
+        return self.process - private * (1 if self.is_set else self.threads)
 
     def private_room(self, shared: int) -> int:
         return (self.process - shared) // (1 if self.is_set else self.threads)

@@ -33,21 +33,20 @@ def compile_grower(code_type: type, edge_type: str) -> None:
     rows = Rows(np.ones((1, 1), code_type), np.zeros(1, np.uint16), None, None)
     edges = Edges(np.zeros(1, edge_type), np.arange(2), np.ones(1, np.uint8))
     bagging = Bagging("bootstrap", 0, (1,), 1)
-    Grower(Recipe(Rules("gini", 1, 1), bagging, edges, np.zeros(1, np.int32), 1, 1, 0), rows).tree(
-        0
-    )
+    recipe = Recipe(Rules("gini", 1, 1), bagging, edges, np.zeros(1, np.int32), 1, 1, 0)
+    Grower(recipe, rows).tree(0)
 
 
 def _grow(
-    recipe: Recipe, tree: int, table: Binned, by_row: bool, expected: Fingerprint, version: str
+    recipe: Recipe, tree: int, table: Binned, room: int, expected: Fingerprint, version: str
 ) -> Tree:
-    return checked(table, expected, version).nursery.grow(recipe, tree, by_row)
+    return checked(table, expected, version).nursery.grow(recipe, tree, room)
 
 
 def grow_whole(
     table: BinnedTable, recipe: Recipe, trees: Sequence[int], receive: TreeReceiver, plan: Plan
 ) -> None:
-    runner, checks = table.runner, (plan.by_row, table.fingerprint, daskforest.__version__)
+    runner, checks = table.runner, (plan.shortcut_bytes, table.fingerprint, daskforest.__version__)
     if runner.client is None and recipe.n_rows * recipe.rules.max_features < _SMALL_TREE:
         binned = table.tasks.graph[table.tasks.keys[0]]()
         size = max(min(_ROWS_PER_RUN // recipe.n_rows, len(trees) // (4 * runner.n_threads)), 1)

@@ -19,7 +19,8 @@ from daskforest.cluster.part_tasks import (
     Address,
     Bench,
     Request,
-    answer,
+    answer_by_node,
+    draw_rows,
     grow_subtrees,
     join_by_node,
     join_pieces,
@@ -106,7 +107,7 @@ class _Growth:
         crowns, wanted = self.crowns, dict[int, list[int]]()
         for tree, node in chain(*shares):
             wanted.setdefault(tree, []).append(node)
-        pieces = _share_out(self._ask("draw-rows", SliceOfTree.extract, None, wanted), shares)
+        pieces = _share_out(self._ask("draw-rows", draw_rows, wanted), shares)
         refs, n_pieces = iter(pieces.refs), len(pieces.keys) // len(shares)
         # Joining in a task of its own lets the pieces go before growth begins.
         joining = spawn(
@@ -126,9 +127,7 @@ class _Growth:
         self.runner.stream(growing.at(self.runner.holders(joined)), take)
         self.runner.drop(joined)
 
-    def _ask(
-        self, name: str, method: Callable[..., Any], join: Any, wanted: dict[int, Any]
-    ) -> Tasks:
+    def _ask(self, name: str, answer: Callable[..., Any], wanted: dict[int, Any]) -> Tasks:
         crowns, table = self.crowns, self.table
         requests = [Request(t, crowns[t].is_prior, crowns[t].cuts, wanted[t]) for t in wanted]
         shared = literals("nodes", requests)
@@ -141,7 +140,7 @@ class _Growth:
             for some in np.array_split(indices, -(-len(indices) // size)):
                 places = [(i, table.first_rows[i], table.shares[i]) for i in some.tolist()]
                 about = *self.recipe.refs, *shared.refs, places, daskforest.__version__
-                calls.append((method, join, *about, *(refs[i] for i in some)))
+                calls.append((*about, *(refs[i] for i in some)))
                 homes.append(home)
         return spawn(name, answer, calls, self.recipe, shared, table.tasks).at(homes)
 
@@ -152,7 +151,7 @@ class _Growth:
         join: Callable[..., Any],
         wanted: dict[int, Any],
     ) -> dict[int, dict[int, Any]]:
-        steps = self._ask(name, method, join, wanted)
+        steps = self._ask(name, partial(answer_by_node, method, join), wanted)
         total = fold(f"{name}-combine", partial(join_by_node, join), steps)
         by_tree: dict[int, dict[int, Any]] = {}
         for (tree, node), found in self.runner.compute("Split top nodes", total, steps)[0].items():

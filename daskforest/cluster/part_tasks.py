@@ -1,7 +1,8 @@
 """What workers run while trees are grown from a table in parts. See `grow_in_parts`."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from daskforest.tree.sliced_sums import Cut, SliceOfTree
 from daskforest.tree.workspace import Workspace
 
 Address = tuple[int, int]  # a tree, and a node of its crown
+Place = tuple[int, int, Fingerprint]  # a part's index, first row and share of the fingerprint
 Samples = dict[Address, tuple[Rows, np.ndarray]]
 
 
@@ -42,28 +44,32 @@ class Bench(threading.local):
         return self.spaces[0].recipe.__sizeof__()
 
 
-def answer(
+def _answers(
     method: Callable[[SliceOfTree, Any], dict[int, Any]],
-    join: Callable[[list[Any]], Any] | None,
     bench: Bench,
     requests: list[Request],
-    places: list[tuple[int, int, Fingerprint]],
+    places: list[Place],
     version: str,
     *parts: Binned,
-) -> Any:
-    """Ask some parts, each given with its index, its first row and its share of the fingerprint.
-
-    Returns their answers joined by node or, with no `join`, by part.
-    """
-    by_part: dict[int, dict[Address, Any]] = {}
+) -> Iterator[tuple[int, dict[Address, Any]]]:
     for part, (index, first_row, expected) in zip(parts, places, strict=True):
-        rows, answers = checked(part, expected, version).rows, by_part.setdefault(index, {})
+        rows, answers = checked(part, expected, version).rows, {}
         for tree, is_prior, cuts, nodes in requests:
             own = SliceOfTree(bench.spaces[is_prior], tree, rows, first_row, cuts)
             answers.update({(tree, node): found for node, found in method(own, nodes).items()})
-        if join is not None:
-            by_part = {-1: join_by_node(join, list(by_part.values()))}
-    return by_part if join is None else by_part[-1]
+        yield index, answers
+
+
+def draw_rows(*question: Any) -> dict[int, Samples]:
+    """By part, the rows of the nodes in a question: the arguments of `_answers` after the method."""
+    return dict(_answers(SliceOfTree.extract, *question))
+
+
+def answer_by_node(
+    method: Callable[..., Any], join: Callable[[list[Any]], Any], *question: Any
+) -> dict[Address, Any]:
+    answers = (found for _, found in _answers(method, *question))
+    return reduce(lambda total, found: join_by_node(join, [total, found]), answers)
 
 
 def join_by_node(join: Callable[[list[Any]], Any], answers: Sequence[dict[Address, Any]]) -> Any:

@@ -9,9 +9,8 @@ import numpy as np
 from dask.utils import format_bytes
 
 from daskforest.cluster.budget import Budget
-from daskforest.tree.blocks import blocks_pay
 from daskforest.tree.crown import MIN_SUBTREE_ROWS, unsupported_by_crown
-from daskforest.tree.layout import SLOTS, STEP
+from daskforest.tree.layout import SLOTS
 from daskforest.tree.nodes import SPLIT
 from daskforest.tree.recipe import Recipe, Rows
 from daskforest.tree.transposing import padded_width
@@ -32,10 +31,9 @@ class Plan(NamedTuple):
     subtree_rows: int = 0  # otherwise, the most rows that one task grows from
     expects_cuts: bool = False  # whether a tree's sample is larger than that
     sums_bytes: int = 0  # the most that one pass asks of a part
-    parts_per_task: int = (
-        1  # more only if no part is spilled, since a task's inputs are all read back
-    )
-    by_row: bool = False  # whether a whole table gets a second copy: see `tree.blocks`
+    # More than one only if no part is spilled, since a task's inputs are all read back.
+    parts_per_task: int = 1
+    shortcut_bytes: int = 0  # the room for a second form of a whole table: see `tree.nursery`
 
 
 def expected_sample_rows(recipe: Recipe) -> int:
@@ -92,11 +90,10 @@ def make_plan(
     if joinable and budget.fits(table + bins, growing):
         logger.info("%s: each worker holds the table.", sizes)
         copy = n_table_rows * padded_width(len(no_rows.codes)) * no_rows.codes.itemsize
-        by_row = blocks_pay(recipe.rules, len(no_rows.codes), table, True) and n_table_rows >= STEP
-        by_row &= budget.fits(table + copy + bins, _ROOM_BEFORE_COPY * growing)
-        spare = (budget.worker - table - copy * by_row - bins) // budget.threads - growing
+        copy = max(min(copy, budget.shared_room(_ROOM_BEFORE_COPY * growing) - table - bins), 0)
+        spare = (budget.worker - table - copy - bins) // budget.threads - growing
         n_ahead = max(spare // (tree_bytes_at_most(recipe, n_sample) + 1), _LEAST_AHEAD)
-        return Plan(True, n_ahead, by_row=by_row)
+        return Plan(True, n_ahead, shortcut_bytes=copy)
     if not (on_cluster or budget.is_set) and table > budget.process:
         raise MemoryError(
             f"{sizes}, but this process has room for {format_bytes(budget.process)}. Fit under a "

@@ -121,11 +121,13 @@ class Forest:
 
     def prepare(self, matrix: np.ndarray) -> Encoded:
         """Check a matrix of at least one row from `schema.encode`."""
-        features = features_of(matrix, *narrowed(matrix))
-        missing, infinite = find_irregular(features.narrow)
+        narrow, is_rounded = narrowed(matrix)
+        missing, infinite = find_irregular(frozen(narrow))
         if infinite:
             refuse_infinity(self.schema, matrix.T)
-        return Encoded(features, not (missing or self._has_categories))
+        return Encoded(
+            features_of(matrix, narrow, is_rounded), not (missing or self._has_categories)
+        )
 
     def encoded_runs(self, block: Block) -> Iterator[tuple[slice, Encoded]]:
         """Runs of rows, each valid until the next is taken."""
@@ -147,19 +149,25 @@ class Forest:
                 yield rows, self.prepare(self.schema.encode(block[rows]))
             return
         stored = block.data.astype(float_type(block.dtype), copy=False)
+        runs = list(row_runs(block.shape, fits_cache=not self._is_stored))
         if not np.isfinite(stored).all():
             yield from (
-                (rows, self.prepare(matrix)) for rows, (matrix,) in dense_runs(block, stored)
+                (rows, self.prepare(matrix)) for rows, (matrix,) in dense_runs(block, runs, stored)
             )
             return
         # Narrowing just the stored values saves two passes over the zeros.
         narrow, is_rounded = narrowed(stored.reshape(-1, 1))
-        for rows, matrices in dense_runs(block, narrow[:, 0], *[stored][:is_rounded]):
+        for rows, matrices in dense_runs(block, runs, narrow[:, 0], *[stored][:is_rounded]):
             yield rows, Encoded(features_of(matrices[-1], matrices[0], is_rounded), True)
 
     @cached_property
+    def _is_stored(self) -> bool:
+        """If so, each run of rows reads the groups again."""
+        return self.__sizeof__() < self.nbytes
+
+    @cached_property
     def _run_rows(self) -> int:
-        if self.__sizeof__() < self.nbytes:  # each run would read the stored groups again
+        if self._is_stored:
             return MAX_RUN_CELLS // self.schema.n_features
         n_cells = self.nbytes // max(self.n_trees, 1) // _TREE_BYTES_PER_RUN_CELL
         return max(max(n_cells, _LEAST_RUN_CELLS) // self.schema.n_features, _LEAST_RUN_ROWS)

@@ -9,6 +9,7 @@ from daskforest.table.fingerprint import Fingerprint, RowHashes
 from daskforest.table.part import Part
 from daskforest.table.targets import Classes, encode_labels, real_targets
 from daskforest.table.units import Numbering
+from daskforest.table.zeros import squeeze
 from daskforest.tree.compiler import inline, kernel, routine
 from daskforest.tree.nursery import Nursery
 from daskforest.tree.pointers import (
@@ -108,7 +109,12 @@ def bin_band(
     offsets = frozen(edges.offsets[first : first + len(band) + 1])
     starts = np.empty(2 * np.diff(offsets).max(), np.int32)
     about = frozen(n_levels[first:]), frozen(edges.values), offsets
-    _bin_band(frozen(band), *about, starts, codes[first], codes.strides[0] // codes.itemsize)
+    if squeezed := squeeze(band):
+        found = np.empty(squeezed.values.shape, codes.dtype)
+        _bin_band(frozen(squeezed.values), *about, starts, found[0], found.shape[1])
+        squeezed.spread(found, codes[first : first + len(band)])
+    else:
+        _bin_band(frozen(band), *about, starts, codes[first], codes.strides[0] // codes.itemsize)
 
 
 class Binned:

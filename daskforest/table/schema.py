@@ -63,7 +63,7 @@ class Schema:
     @cached_property
     def feature_columns(self) -> np.ndarray:
         """The column that each feature comes from."""
-        widths = [len(column.feature_names) for column in self.columns]
+        widths = [len(column.parts) or 1 for column in self.columns]
         return np.repeat(np.arange(self.n_columns, dtype=np.int32), widths)
 
     @cached_property
@@ -72,10 +72,17 @@ class Schema:
         counts = np.array([column.n_levels for column in self.columns], np.int32)
         return counts[self.feature_columns]
 
-    @cached_property
+    @property
     def is_numeric(self) -> bool:
         """Whether the features are the columns as they stand."""
-        return all(column.kind in ("number", "boolean") for column in self.columns)
+        return not self._recoded
+
+    @cached_property
+    def _recoded(self) -> list[int]:
+        """The columns whose numbers are not features as they stand."""
+        return [
+            at for at, column in enumerate(self.columns) if column.kind not in ("number", "boolean")
+        ]
 
     def positions(self, block: Block) -> Sequence[int]:
         """Where each of the schema's columns is in a block."""
@@ -111,6 +118,15 @@ class Schema:
             elif not isinstance(block, np.ndarray):
                 block = block.toarray()
             return np.asarray(block, dtype, order=None if block.flags.forc else "C")
+        if (
+            isinstance(block, np.ndarray)
+            and self.n_features == self.n_columns
+            and (dtype := _plain_float_type(block))
+        ):
+            features = np.array(block, dtype, order="C")
+            for position in self._recoded:
+                (features[:, position],) = self.columns[position].encode(block[:, position])
+            return features
         features = np.empty((self.n_features, block.shape[0]))
         for index, feature in enumerate(self._encode_at(block, positions)):
             features[index] = feature

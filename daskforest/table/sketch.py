@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from daskforest.table.zeros import squeeze
 from daskforest.tree.compiler import inline, kernel, routine
 from daskforest.tree.pointers import Pointer, advance, frozen, pointer, unsigned
 from daskforest.tree.simd import view
@@ -103,6 +104,8 @@ def _blank(values: np.ndarray, n_features: int) -> Sketches:
 
 def sketch_band(band: np.ndarray, is_wanted: np.ndarray, keep_all: bool) -> Sketches:
     """From finite or missing values, as features x rows. Features that are not wanted get no values."""
+    if squeezed := squeeze(band):
+        band = squeezed.values
     ordered = np.array(band if is_wanted.any() else band[:, :0], order="C")
     ordered.sort()
     result = _blank(ordered.ravel(), len(band))

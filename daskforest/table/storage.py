@@ -15,6 +15,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from daskforest.table.sparse import as_csr, dense_rows
+
 Block = Any
 Values = Any
 
@@ -169,8 +171,8 @@ def iter_values(block: Block, positions: Sequence[int]) -> Iterator[Values]:
         # The public ways build a Series per column, which is most of the cost of a small batch.
         return map(block._get_column_array, positions)
     if not isinstance(block, np.ndarray):
-        columns = block.tocsc()
-        return (columns[:, [position]].toarray()[:, 0] for position in positions)
+        columns = as_csr(block.T)
+        return (dense_rows(columns, slice(at, at + 1))[0] for at in positions)
     if block.dtype.hasobject or len(positions) < block.shape[1]:
         return (block[:, position] for position in positions)
     return (values for band in iter_bands(block, 1) for values in band)
@@ -181,8 +183,10 @@ def iter_bands(block: Block, size: int) -> Iterator[np.ndarray]:
     if isinstance(block, np.ndarray):
         wide = [block.T] if block.flags.f_contiguous else _transposed(block, size)
         return (band[left : left + size] for band in wide for left in range(0, len(band), size))
-    columns = block.tocsc().T
-    return (columns[left : left + size].toarray() for left in range(0, block.shape[1], size))
+    columns = as_csr(block.T)
+    return (
+        dense_rows(columns, slice(left, left + size)) for left in range(0, block.shape[1], size)
+    )
 
 
 def _transposed(block: np.ndarray, least_width: int) -> Iterator[np.ndarray]:

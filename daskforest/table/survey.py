@@ -53,14 +53,13 @@ def infer_columns(
     """The columns of the table that `reduce_blocks` passes over."""
     dtypes = list(meta.dtypes) if isinstance(meta, pd.DataFrame) else [meta.dtype] * len(names)
     columns: dict[int, Column] = {}
-    questions, meanings = [], dict[int, Meaning | None]()
+    questions, kinds = [], dict[int, str | None]()
     for position, (name, dtype) in enumerate(zip(names, dtypes, strict=True)):
-        if id(dtype) not in meanings:  # a wide table has thousands of one dtype
+        if id(dtype) not in kinds:  # a wide table has thousands of one dtype
             with blaming(name):
-                meanings[id(dtype)] = meaning_of_dtype(dtype)
-        meaning = meanings[id(dtype)]
-        if meaning in NUMERIC and position not in marked and not is_categorical(dtype):
-            columns[position] = Column(name, "boolean" if meaning is Meaning.BOOLEAN else "number")
+                kinds[id(dtype)] = _plain_kind(dtype)
+        if (kind := kinds[id(dtype)]) and position not in marked:
+            columns[position] = Column(name, kind)
         else:
             questions.append(_Question(name, position, position in marked))
     if questions:
@@ -71,6 +70,13 @@ def infer_columns(
             with blaming(question.name):
                 columns[at] = _conclude(question, findings[at], recounts.get(at))
     return tuple(columns[position] for position in range(len(names)))
+
+
+def _plain_kind(dtype: Any) -> str | None:
+    meaning = meaning_of_dtype(dtype)
+    if meaning not in NUMERIC or is_categorical(dtype):
+        return None
+    return "boolean" if meaning is Meaning.BOOLEAN else "number"
 
 
 def _survey_block(questions: list[_Question], block: Block) -> dict[int, _Findings]:

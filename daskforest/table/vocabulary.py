@@ -18,7 +18,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from daskforest.table.storage import Values, as_categorical, is_categorical, is_plain_numeric
+from daskforest.table.storage import (
+    Values,
+    as_categorical,
+    as_numbers,
+    is_categorical,
+    is_plain_numeric,
+)
 
 MAX_LEVELS = 65_000
 # With more distinct values than this, those seen once are identifiers and get no level.
@@ -26,6 +32,7 @@ MAX_LEVELS_WITH_SINGLETONS = 255
 N_COUNTERS = 2 * MAX_LEVELS
 _ROWS_PER_COUNT = 2**16
 _SMALL_BATCH = 64
+_TABLE_ROOM = 16  # entries for each level, in a table that is indexed by code
 
 
 def spell(value: object) -> str:
@@ -88,6 +95,11 @@ class LevelCounts(NamedTuple):
         """The count up to which a value may have been lost from the summary."""
         return self.n_values // (N_COUNTERS + 1)
 
+    def keeping(self, is_kept: np.ndarray) -> "LevelCounts":
+        if is_kept.all():
+            return self
+        return self._replace(levels=self.levels.filter(is_kept), counts=self.counts[is_kept])
+
 
 def _count_slices(values: Values) -> Iterator[LevelCounts]:
     for start in range(0, max(1, len(values)), _ROWS_PER_COUNT):
@@ -99,25 +111,14 @@ def _count_slices(values: Values) -> Iterator[LevelCounts]:
             codes, spellings = _factorize(run)
             counts = np.bincount(codes[codes >= 0], minlength=len(spellings))
         is_kept = (counts > 0) & spellings.is_valid().to_numpy(zero_copy_only=False)
-        yield _kept(spellings, counts, is_kept, int(counts[is_kept].sum()), 0)
-
-
-def _kept(
-    levels: pa.Array, counts: np.ndarray, is_kept: np.ndarray, n_values: int, shortfall: int
-) -> LevelCounts:
-    return LevelCounts(
-        levels if is_kept.all() else levels.filter(is_kept), counts[is_kept], n_values, shortfall
-    )
+        yield LevelCounts(spellings, counts, int(counts[is_kept].sum()), 0).keeping(is_kept)
 
 
 def count_levels(values: Values, among: pa.Array | None = None) -> LevelCounts:
     """Count a column's values, or only those `among` some candidates."""
     slices = _count_slices(values)
     if among is not None:
-        slices = (
-            _kept(*found[:2], np.asarray(pc.is_in(found.levels, among)), *found[2:])
-            for found in slices
-        )
+        slices = (found.keeping(np.asarray(pc.is_in(found.levels, among))) for found in slices)
     total = add_counts([next(slices)])
     for counts in slices:
         total = add_counts([total, counts])
@@ -133,7 +134,7 @@ def add_counts(parts: Sequence[LevelCounts]) -> LevelCounts:
     if len(counts) > N_COUNTERS:
         cut = int(np.partition(counts, -N_COUNTERS - 1)[-N_COUNTERS - 1])
     n_values, shortfall = sum(p.n_values for p in parts), sum(p.shortfall for p in parts) + cut
-    return _kept(joined.dictionary, counts - cut, counts > cut, n_values, shortfall)
+    return LevelCounts(joined.dictionary, counts - cut, n_values, shortfall).keeping(counts > cut)
 
 
 def candidates(found: LevelCounts) -> pa.Array:
@@ -149,7 +150,7 @@ def choose_levels(found: LevelCounts, recount: LevelCounts | None) -> list[str]:
         return []
     else:
         found, too_few = recount, max(1, found.rare)
-    levels, counts, _, _ = _kept(*found[:2], found.counts > too_few, 0, 0)
+    levels, counts, _, _ = found.keeping(found.counts > too_few)
     if len(levels) > MAX_LEVELS:
         table = pa.table({"level": levels, "count": counts})
         levels = table.sort_by([("count", "descending"), ("level", "ascending")])["level"]
@@ -192,6 +193,16 @@ class Lookup:
         return index
 
     @cached_property
+    def _as_table(self) -> np.ndarray | None:
+        """By code, if the codes are small. The last entry stands for every other value."""
+        codes = self._codes
+        if codes is None or codes.min() < 0 or codes.max() > _TABLE_ROOM * len(codes):
+            return None
+        table = np.full(int(codes.max()) + 2, np.nan, np.float32)
+        table[codes.astype(int)] = np.arange(len(codes))
+        return table
+
+    @cached_property
     def _as_dict(self) -> dict[str | None, float]:
         return {spelling: index for index, spelling in enumerate(self._spellings)}
 
@@ -206,6 +217,10 @@ class Lookup:
             return self._find(values.__arrow_array__())
         if len(values) <= _SMALL_BATCH and values.dtype.kind not in "mM":
             return self._find_each(None if pd.isna(value) else spell(value) for value in values)
+        if is_plain_numeric(values.dtype) and (table := self._as_table) is not None:
+            codes = as_numbers(values)
+            places = np.fmin(np.fmax(codes, 0), len(table) - 1).astype(np.intp)
+            return table[np.where(places == codes, places, -1)]
         if self._codes is not None and is_plain_numeric(values.dtype):
             places = self._as_index.get_indexer(values.astype(np.float64))
             return np.where(places < 0, np.nan, places.astype(np.float32))

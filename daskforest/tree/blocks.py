@@ -48,10 +48,13 @@ def blocks_pay(rules: Rules, n_features: int, table_bytes: int, by_row: bool) ->
     return is_deep and reads_enough and table_bytes > 2 * _BLOCK_BYTES[-1]
 
 
-def make_sources(rules: Rules, codes: np.ndarray, by_row: np.ndarray | None) -> Sources:
+def make_sources(
+    rules: Rules, codes: np.ndarray, by_row: np.ndarray | None, is_indexed: bool
+) -> Sources:
+    """An indexed table gets no blocks, since they renumber the rows."""
     width, n_rows = padded_width(len(codes)), codes.shape[1]
     room = [n_rows, 0, 0]
-    if blocks_pay(rules, len(codes), codes.nbytes, by_row is not None):
+    if not is_indexed and blocks_pay(rules, len(codes), codes.nbytes, by_row is not None):
         fitting = (size // (width * codes.itemsize) for size in _BLOCK_BYTES)
         room[1:] = (min(size, n_rows // _LEAST_THINNING) for size in fitting)
     first, second = (size and odd_lines(size) * width for size in room[1:])

@@ -11,7 +11,7 @@ from daskforest.tree.draft import SIZES, Draft
 from daskforest.tree.grower import grow_nodes
 from daskforest.tree.keys import Purpose, tree_key
 from daskforest.tree.layout import NODE, PENDING
-from daskforest.tree.levels import shuffle_levels
+from daskforest.tree.listing import make_lists
 from daskforest.tree.nodes import (
     RANKS_PER_WORD,
     SPLIT,
@@ -21,9 +21,13 @@ from daskforest.tree.nodes import (
 )
 from daskforest.tree.pointers import Record, frozen
 from daskforest.tree.pruning import Grown, tidy
+from daskforest.tree.rarities import Rarities, no_rarities
 from daskforest.tree.recipe import Recipe, Rows
 from daskforest.tree.thresholds import Edges, place_thresholds, write_rank_tables
 from daskforest.tree.workspace import Workspace
+
+# A second form of the table, from which it is faster to grow: by row, or as an index.
+Shortcut = np.ndarray | Rarities | None
 
 _NOTHING = np.zeros(0)
 _FIRST_ROOM = 1 << 20  # leaves; a draft that fills up is doubled
@@ -62,11 +66,17 @@ def _balanced(rows: Rows, counts: np.ndarray, n_classes: int) -> Rows:
 
 
 class Grower:
-    """Grows trees from one table, one after another. `by_row` is its `copy_by_row`, if it has one."""
+    """Grows trees from one table, one after another."""
 
-    def __init__(self, recipe: Recipe, rows: Rows, by_row: np.ndarray | None = None) -> None:
+    def __init__(self, recipe: Recipe, rows: Rows, shortcut: Shortcut = None) -> None:
         self.recipe, self._rows, self._workspace = recipe, rows, Workspace(recipe, rows)
-        self._sources = make_sources(recipe.rules, rows.codes, by_row)
+        by_row = shortcut if isinstance(shortcut, np.ndarray) else None
+        rarities = shortcut if isinstance(shortcut, Rarities) else no_rarities(rows.codes.dtype)
+        self._reading = (
+            make_sources(recipe.rules, rows.codes, by_row, rarities is shortcut),
+            rarities,
+            make_lists(rarities, recipe.width + 2),
+        )
         self._node, self._used, self._room = (
             np.zeros(1, NODE)[0],
             np.zeros(1, SIZES),
@@ -85,7 +95,8 @@ class Grower:
         recipe, counts = self.recipe, self._workspace.draw(number, self._rows)
         if not np.count_nonzero(counts):
             return Grower(prior_only(recipe), self._rows).tree(number)
-        return finish(recipe, number, self.subtree(number, counts, root_of(recipe, number)))
+        grown = self.subtree(number, counts, root_of(recipe, number))
+        return finish(recipe, grown, self._workspace.work.level_shuffles)
 
     def subtree(self, tree: int, counts: np.ndarray, root: Root) -> Grown:
         """Everything below `root`, from the rows whose count is not 0."""
@@ -97,7 +108,7 @@ class Grower:
         settings["root_weight"], self._used[0] = root.tree_weight, 0
         self._draft.stack[0], used = root.pending(n_drawn), self._used[0]
         used["stack"] = 1
-        while not grow_nodes(work, settings, self._node, self._sources, self._draft, used, room):
+        while not grow_nodes(work, settings, self._node, *self._reading, self._draft, used, room):
             for name in SIZES.names or ():
                 room[name] = max(room[name], 2 * used[name])
             self._draft = make_draft(recipe, room, self._draft)
@@ -150,7 +161,7 @@ def trim(
     return Grown(tree, draft.gains[:n_splits].copy())
 
 
-def finish(recipe: Recipe, tree: int, grown: Grown) -> Tree:
+def finish(recipe: Recipe, grown: Grown, shuffles: np.ndarray) -> Tree:
     """Prune, restore preorder where growth did not keep it, and add what is kept per feature."""
     if recipe.rules.max_leaf_nodes or recipe.rules.ccp_alpha:
         grown = tidy(grown, recipe.n_levels, recipe.rules.ccp_alpha)
@@ -159,8 +170,6 @@ def finish(recipe: Recipe, tree: int, grown: Grown) -> Tree:
     used, level_sets = gains.nonzero()[0], grown.tree.level_sets
     if recipe.level_offsets[-1]:
         offsets, first_words = frozen(recipe.level_offsets), np.zeros(len(gains), np.int64)
-        shuffles = np.empty(offsets[-1], np.uint16)
-        shuffle_levels(offsets, tree_key(recipe.bagging.seed, tree, Purpose.LEVELS), shuffles)
         tables = np.zeros(len(shuffles) // RANKS_PER_WORD + len(gains), np.uint64)
         n_words = write_rank_tables(words, len(level_sets), offsets, shuffles, first_words, tables)
         level_sets = np.concatenate([level_sets, tables[:n_words]])

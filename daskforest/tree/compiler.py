@@ -25,12 +25,31 @@ from numba.extending import register_jitable
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+def _only_for_linking(library: Any, optimise: bool) -> None:
+    """Each kernel gets its own copy of what it calls, so machine code for the original is never run."""
+    finish = library._finalize_final_module
+
+    def finish_without_code() -> None:
+        library._finalized = True
+        library._get_module_for_linking()  # takes the copy now
+        for function in library._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = "available_externally"
+        finish()
+
+    library._finalize_final_module = finish_without_code
+    if not optimise:  # it will be, in each caller
+        library._optimize_final_module = lambda: None
+
+
 class _Lower(lowering.Lower):
     def pre_lower(self) -> None:
         super().pre_lower()
         # Every instruction of this CPU is still used. But tuned for some CPUs, LLVM unrolls each loop
         # eightfold, and most of our loops run a few times: that only adds branches and compile time.
         set.add(self.function.attributes, '"tune-cpu"="generic"')
+        if self.flags.no_cpython_wrapper:
+            _only_for_linking(self.library, optimise=not self.flags.forceinline)
 
     def post_lower(self) -> None:
         # LLVM will not inline across tunings unless told to, not even Numba's `min`.

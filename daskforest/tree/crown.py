@@ -106,7 +106,8 @@ class Crown:
                 work.level_ranks[BEST, : len(cut.order)] = cut.order
             top = self._draft(work, settings, node, (left.beside[0], left.beside[1] % NO_CODE))
             self.grown[number] = graft(top, *(self.grown.pop(child) for child in cut.children))
-        return finish(self.recipe, self.tree, self.grown.pop(0))
+        work, _ = self._scratch(self._nodes[0])
+        return finish(self.recipe, self.grown.pop(0), work.level_shuffles)
 
     def _add_node(self, root: Root, constants: frozenset[int], n_candidates: int) -> int:
         self._nodes.append(_Node(root, constants, n_candidates))

@@ -95,7 +95,8 @@ def _arrive(walk: _Walk, i: int, posts: Vector) -> None:
     features = (links >> FEATURE_SHIFT) & ((1 << walk.feature_bits) - 1)
     store(pool, _LINK + i, links)
     store(pool, _TEST + i, convert(posts >> 32, np.uint32))
-    store(pool, _CELL + i, load(pool, _ROW + i, STEP) * walk.features.n_features + features)
+    row_starts = load(pool, _ROW + i, STEP) * walk.features.row_step
+    store(pool, _CELL + i, row_starts + features * walk.features.feature_step)
 
 
 @routine
@@ -160,10 +161,10 @@ def _look_up_levels(walk: _Walk, i: int) -> None:
 
 @inline
 def _fetch_rows(features: Features, rows: Pointer, first: int, n_rows: int) -> None:
-    if _LINE // 2 < features.n_features <= _WIDEST_FETCHED:
+    if _LINE // 2 < features.row_step <= _WIDEST_FETCHED:
         for i in range(first, min(first + STEP, n_rows)):
-            for cell in range(0, features.n_features, _LINE):
-                prefetch(features.narrow, signed(rows[i]) * features.n_features + cell)
+            for cell in range(0, features.row_step, _LINE):
+                prefetch(features.narrow, signed(rows[i]) * features.row_step + cell)
 
 
 @inline

@@ -1,5 +1,7 @@
 """The matrix that traversal reads: float32 in C order, so that a row takes few cache lines.
 
+Sparse rows come in Fortran order. Most of them take the same long path, and so read the same lines.
+
 A float64 that has no equal among them is rounded and made odd. Next to a threshold, an odd value may be
 on the wrong side, and there traversal reads the original.
 """
@@ -19,13 +21,14 @@ _NO_ORIGINAL = frozen(np.zeros(1))
 
 
 class Features(NamedTuple):
-    narrow: np.ndarray
     n_rows: int
-    n_features: int
-    # The float64 value (row, feature) is original[row * row_step + feature * feature_step].
-    original: np.ndarray
+    narrow: np.ndarray
+    # The value (row, feature) is narrow[row * row_step + feature * feature_step].
     row_step: int
     feature_step: int
+    original: np.ndarray  # float64, with steps of its own
+    original_row_step: int
+    original_feature_step: int
     is_rounded: bool
 
 
@@ -51,14 +54,16 @@ def features_of(matrix: np.ndarray, narrow: np.ndarray, is_rounded: bool) -> Fea
             f"A partition may hold at most {MAX_RUN_CELLS:,} values here. Use smaller ones."
         )
     original = _strided(matrix) if is_rounded else (_NO_ORIGINAL, 0, 0)
-    return Features(frozen(narrow), narrow.shape[0], narrow.shape[1], *original, is_rounded)
+    return Features(len(narrow), *_strided(narrow), *original, is_rounded)
 
 
 @inline
 def exact_value(features: Features, row: int, feature: int) -> float:
     if features.is_rounded:
-        return features.original[row * features.row_step + feature * features.feature_step]
-    return features.narrow[row * features.n_features + feature]
+        return features.original[
+            row * features.original_row_step + feature * features.original_feature_step
+        ]
+    return features.narrow[row * features.row_step + feature * features.feature_step]
 
 
 @inline

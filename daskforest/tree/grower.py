@@ -6,8 +6,10 @@ from daskforest.tree.criteria import gain, is_worth_it, may_split
 from daskforest.tree.draft import Draft, copy_pending, write_child, write_leaf, write_split
 from daskforest.tree.histogram import slot_codes
 from daskforest.tree.layout import BEST, SLOT_KIND, SLOT_MISSING, Work
+from daskforest.tree.listing import Lists
 from daskforest.tree.partition import codes_beside_cut, partition
 from daskforest.tree.pointers import Record, pointers
+from daskforest.tree.rarities import Rarities
 from daskforest.tree.search import find_split
 from daskforest.tree.totals import summarise
 
@@ -58,13 +60,15 @@ def _cut(
     settings: Record,
     node: Record,
     sources: Sources,
+    rarities: Rarities,
+    lists: Lists,
     draft: Draft,
     used: Record,
 ) -> bool:
     """Split the node if a cut is worth it, and queue its children."""
     move_closer(work, settings, node, sources)
     codes, stride = codes_of(sources, node.source), sources.strides[node.source]
-    find_split(work, settings, node, codes, stride)
+    find_split(work, settings, node, codes, stride, rarities, lists)
     if node.feature < 0:
         return False
     decrease = gain(work, settings, node)
@@ -106,13 +110,15 @@ def grow_nodes(
     settings: Record,
     node: Record,
     source_arrays: Sources,
+    rarity_arrays: Rarities,
+    list_arrays: Lists,
     draft_arrays: Draft,
     used: Record,
     room: Record,
 ) -> bool:
     """Grow until no node waits. Returns False if the draft needs more room; then call again."""
     work, sources = pointers(work_arrays), pointers(source_arrays)
-    draft = pointers(draft_arrays)
+    rarities, lists, draft = pointers(rarity_arrays), pointers(list_arrays), pointers(draft_arrays)
     while used.stack or used.heap:
         if not has_room(used, room):
             return False
@@ -129,7 +135,7 @@ def grow_nodes(
         if settings.root_weight == 0:
             settings.root_weight = node.weight / node.weight_scale
         was_cut = may_split(work, settings, node) and _cut(
-            work, settings, node, sources, draft, used
+            work, settings, node, sources, rarities, lists, draft, used
         )
         used.constants = node.n_constant
         if not was_cut:

@@ -10,6 +10,7 @@ import numpy as np
 from daskforest.tree.compiler import inline, routine
 from daskforest.tree.keys import below, derive
 from daskforest.tree.layout import (
+    N_BUFFERS,
     SLOT_BIAS,
     SLOT_BINNED,
     SLOT_BUFFER,
@@ -60,6 +61,12 @@ _COPY_OF_ROW = np.arange(STEP, dtype=np.int32) % N_COPIES
 @inline
 def slot_codes(work: Work, settings: Record, slot: int) -> Pointer:
     return advance(work.codes, work.slots[SLOT_BUFFER + slot] * settings.capacity)
+
+
+@inline
+def slot_bins(work: Work, settings: Record, slot: int) -> Pointer:
+    """Where a slot's bins are written, if they are not a shift of its codes."""
+    return advance(work.codes, (N_BUFFERS + slot) * settings.capacity)
 
 
 @inline

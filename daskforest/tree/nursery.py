@@ -4,26 +4,38 @@ import threading
 
 import numpy as np
 
-from daskforest.tree.building import Grower
+from daskforest.tree.blocks import blocks_pay
+from daskforest.tree.building import Grower, Shortcut
+from daskforest.tree.layout import STEP
 from daskforest.tree.nodes import Tree
+from daskforest.tree.rarities import find_rarities
 from daskforest.tree.recipe import Recipe, Rows
-from daskforest.tree.transposing import copy_by_row
+from daskforest.tree.transposing import copy_by_row, padded_width
 
 
 class Nursery:
     def __init__(self, table: Rows) -> None:
         self._table, self._lock = table, threading.Lock()
-        self._by_row: np.ndarray | None = None
+        self._shortcuts: list[Shortcut] = []  # one, once it has been chosen
         self._idle: list[Grower] = []
 
-    def grow(self, recipe: Recipe, number: int, by_row: bool) -> Tree:
-        """`by_row` asks for a second copy of the codes, which makes deep trees faster."""
+    def grow(self, recipe: Recipe, number: int, room: int) -> Tree:
+        """`room` is the bytes that a second form of the table may take."""
         with self._lock:
-            if by_row and self._by_row is None:
-                self._by_row = copy_by_row(self._table.codes)
+            if not self._shortcuts:
+                self._shortcuts.append(_shortcut(recipe, self._table.codes, room))
             grower = self._idle.pop() if self._idle else None
         if grower is None or grower.recipe is not recipe:
-            grower = Grower(recipe, self._table, self._by_row)
+            grower = Grower(recipe, self._table, *self._shortcuts)
         tree = grower.tree(number)
         self._idle.append(grower)
         return tree
+
+
+def _shortcut(recipe: Recipe, codes: np.ndarray, room: int) -> Shortcut:
+    if not recipe.n_levels.any() and (rarities := find_rarities(codes, room)):
+        return rarities
+    n_features, n_rows = codes.shape
+    is_useful = blocks_pay(recipe.rules, n_features, codes.nbytes, True) and n_rows >= STEP
+    fits = n_rows * padded_width(n_features) * codes.itemsize <= room
+    return copy_by_row(codes) if is_useful and fits else None

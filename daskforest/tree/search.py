@@ -9,6 +9,7 @@ from daskforest.tree.histogram import (
     fill_histogram,
     gather_codes,
     last_code_of_bin,
+    slot_bins,
     slot_codes,
 )
 from daskforest.tree.keys import FIRST_DRAW, below, derive
@@ -28,33 +29,47 @@ from daskforest.tree.layout import (
     Work,
 )
 from daskforest.tree.levels import BINS_ORDERED, UNORDERED, apply_order, order_bins, order_codes
+from daskforest.tree.listing import (
+    Lists,
+    enter_node,
+    fetch_lists,
+    fill_from_lists,
+    list_codes,
+    rank_bins,
+)
 from daskforest.tree.nodes import NUMBER
 from daskforest.tree.pointers import Pointer, Record, advance
 from daskforest.tree.ranking import last_code_of_rank, rank_by_comparing, rank_by_sorting
+from daskforest.tree.rarities import Rarities
 from daskforest.tree.scan import scan_histogram
 from daskforest.tree.totals import assign_lanes
 
 COMPARE_UP_TO = 32  # nodes this small try every distinct value
 MIN_WINDOW = 256
+_LONG_RUN = 16
 
 
 @inline
 def draw_features(
-    work: Work, settings: Record, node: Record, n_drawn: int, n_wanted: int
+    work: Work, settings: Record, node: Record, is_skipped: Pointer, n_drawn: int, n_wanted: int
 ) -> tuple[int, int]:
     """Go on with the node's shuffle of the features until `n_wanted` are in `candidates`.
 
     Features known to be constant are drawn like the others and then passed over, so the result is
     the same with or without that knowledge. Returns how many are drawn, and how many candidates.
     """
-    order, n_features, key, n_found = work.order, settings.n_features, node.key, 0
+    order, n_features, key = work.order, settings.n_features, node.key
+    first, n_found = n_drawn, 0
     while (n_found < n_wanted) & (n_drawn < n_features):
         other = n_drawn + below(derive(key, FIRST_DRAW + n_drawn), n_features - n_drawn)
         feature = order[other]
         order[other], work.swaps[n_drawn] = order[n_drawn], (other << 32) | feature
-        work.candidates[n_found] = feature
-        n_found += 1 - work.is_constant[feature]
         n_drawn += 1
+        # Where most features are skipped, a branch is well predicted and lets the draws overlap.
+        if n_drawn > first + _LONG_RUN + 4 * n_found and is_skipped[feature]:
+            continue
+        work.candidates[n_found] = feature
+        n_found += 1 - is_skipped[feature]
     return n_drawn, n_found
 
 
@@ -66,8 +81,9 @@ def undo_draws(work: Work, n_drawn: int) -> None:
 
 @inline
 def mark_constant(work: Work, node: Record, feature: int) -> None:
-    work.is_constant[feature], work.constants[node.n_constant] = 1, feature
-    node.n_constant += 1
+    work.constants[node.n_constant] = feature
+    node.n_constant += 1 - work.is_constant[feature]
+    work.is_constant[feature] = 1
 
 
 @inline
@@ -79,25 +95,27 @@ def _compares(settings: Record, node: Record) -> bool:
 
 
 @inline
-def _read_feature(
-    work: Work, settings: Record, node: Record, column: Pointer, feature: int, slot: int
-) -> bool:
-    """Put a feature's codes in a slot, unless it is constant in the node."""
-    if not gather_codes(
+def _read_codes(work: Work, settings: Record, node: Record, column: Pointer, slot: int) -> bool:
+    return gather_codes(
         work, column, work.rows, node.n_rows, slot_codes(work, settings, slot), slot
-    ):
-        return False
+    )
+
+
+@inline
+def _take_feature(work: Work, settings: Record, node: Record, feature: int, slot: int) -> None:
+    """Note whose codes a slot now holds, and put those of a category in order if it is time to."""
     work.slots[SLOT_FEATURE + slot], work.slots[SLOT_KIND + slot] = feature, NUMBER
     n_levels = work.n_levels[feature]
     if n_levels:
         work.slots[SLOT_KIND + slot] = UNORDERED
         if _compares(settings, node) or n_levels > bin_limit(settings, node):
             order_codes(work, settings, node, slot)
-    return True
 
 
 @inline
-def _search_slots(work: Work, settings: Record, node: Record, width: int) -> None:
+def _search_slots(
+    work: Work, settings: Record, node: Record, lists: Lists, is_listed: bool, width: int
+) -> None:
     """Bin, sum and scan the first `width` slots."""
     n_rows, limit, slots = node.n_rows, bin_limit(settings, node), work.slots
     compare, n_unordered = _compares(settings, node), 0
@@ -111,7 +129,7 @@ def _search_slots(work: Work, settings: Record, node: Record, width: int) -> Non
     while True:
         n_bins = n_rows if compare else 0
         for slot in range(width):
-            codes, ranks = slot_codes(work, settings, slot), _rank_buffer(work, settings, slot)
+            codes, ranks = slot_codes(work, settings, slot), slot_bins(work, settings, slot)
             bin_as_is(work, slot, N_BUFFERS + slot)
             if compare:
                 rank_by_comparing(codes, n_rows, ranks)
@@ -125,17 +143,24 @@ def _search_slots(work: Work, settings: Record, node: Record, width: int) -> Non
                 n_bins = max(n_bins, work.n_levels[slots[SLOT_FEATURE + slot]])
                 n_unordered += 1
             else:
-                n_bins = max(n_bins, bin_evenly(work, node, slot, limit))
-        fill_histogram(work, settings, node, work.histogram, n_bins, 0, width)
+                found = bin_evenly(work, node, slot, limit)
+                n_bins = max(
+                    n_bins, rank_bins(work, settings, lists, slot, found) if is_listed else found
+                )
+        if is_listed:
+            fill_from_lists(work, settings, node, lists, n_bins, width)
+        else:
+            fill_histogram(work, settings, node, work.histogram, n_bins, 0, width)
         for slot in range(width if n_unordered else 0):
             if slots[SLOT_KIND + slot] == UNORDERED:
                 order_bins(work, settings, node, slot, n_bins)
         slot, last_bin = scan_histogram(work, settings, node, n_bins, width)
         if slot >= 0:
             winner, node.cut = slot, last_code_of_bin(work, slot, last_bin)
-            if compare | sort:
-                codes, ranks = slot_codes(work, settings, slot), _rank_buffer(work, settings, slot)
-                node.cut = last_code_of_rank(codes, ranks, n_rows, last_bin)
+            if compare | sort | is_listed:
+                codes, ranks = slot_codes(work, settings, slot), slot_bins(work, settings, slot)
+                n_codes = lists.lengths[slot] + 1 if is_listed else n_rows
+                node.cut = last_code_of_rank(codes, ranks, n_codes, last_bin)
         skip += window
         if skip + 1 >= n_distinct:
             break
@@ -145,11 +170,6 @@ def _search_slots(work: Work, settings: Record, node: Record, width: int) -> Non
         # Swap buffers, so that the partition need not gather these codes again.
         for field in (SLOT_BUFFER, SLOT_KIND, SLOT_MISSING):
             slots[field + BEST], slots[field + winner] = slots[field + winner], slots[field + BEST]
-
-
-@inline
-def _rank_buffer(work: Work, settings: Record, slot: int) -> Pointer:
-    return advance(work.codes, (N_BUFFERS + slot) * settings.capacity)
 
 
 @inline
@@ -165,29 +185,58 @@ def _is_unbeatable(settings: Record, node: Record) -> bool:
 
 
 @routine
-def find_split(work: Work, settings: Record, node: Record, source: Pointer, stride: int) -> None:
+def find_split(
+    work: Work,
+    settings: Record,
+    node: Record,
+    source: Pointer,
+    stride: int,
+    rarities: Rarities,
+    lists: Lists,
+) -> None:
     """Record in the node its best cut among `max_features` features that vary in it."""
     forget_cut(node)
     assign_lanes(work, settings, node)
-    n_missing = settings.max_features
+    n_missing, is_skipped, is_listed = settings.max_features, work.is_constant, False
+    if rarities.n_features:
+        is_skipped = enter_node(work, settings, node, rarities, lists)
+        is_listed = (settings.max_bins > 0) & (not _compares(settings, node))
     n_drawn = n_candidates = candidate = width = 0
     while True:
         if candidate == n_candidates:
-            n_drawn, n_candidates = draw_features(work, settings, node, n_drawn, n_missing)
+            # Where most draws are passed over, those that an early end would waste cost much.
+            n_searched = settings.max_features - n_missing
+            n_wanted = (
+                min(n_missing, max(n_searched, 2 * SLOTS)) if rarities.n_features else n_missing
+            )
+            n_drawn, n_candidates = draw_features(
+                work, settings, node, is_skipped, n_drawn, n_wanted
+            )
             candidate = 0
+            if is_listed:
+                fetch_lists(rarities, work.candidates, n_candidates)
         if n_candidates:
             feature = work.candidates[candidate]
             candidate += 1
             column = advance(source, feature * stride)
-            if _read_feature(work, settings, node, column, feature, width):
+            if is_listed:
+                varies = list_codes(
+                    work, settings, node.n_rows, rarities, lists, column, feature, width
+                )
+            else:
+                varies = _read_codes(work, settings, node, column, width)
+            if varies:
+                _take_feature(work, settings, node, feature, width)
                 width, n_missing = width + 1, n_missing - 1
             else:
                 mark_constant(work, node, feature)
         done = (n_missing == 0) | (n_candidates == 0)
         if (width == SLOTS) | ((done | (node.n_rows == 2)) & (width > 0)):
-            _search_slots(work, settings, node, width)
+            _search_slots(work, settings, node, lists, is_listed, width)
             width = 0
             done |= _is_unbeatable(settings, node)
         if done:
             break
     undo_draws(work, n_drawn)
+    if is_listed & (node.feature >= 0):  # the partition needs every row's code
+        _read_codes(work, settings, node, advance(source, node.feature * stride), BEST)

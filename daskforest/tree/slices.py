@@ -95,7 +95,7 @@ def sum_slice(
 @kernel
 def draw_for_node(arrays: Work, settings: Record, node: Record, n_wanted: int) -> int:
     work = pointers(arrays)
-    n_drawn, n_found = draw_features(work, settings, node, 0, n_wanted)
+    n_drawn, n_found = draw_features(work, settings, node, work.is_constant, 0, n_wanted)
     undo_draws(work, n_drawn)
     return n_found
 

@@ -144,7 +144,7 @@ def _allocate(recipe: Recipe, settings: Record, code_type: np.dtype, n_node_rows
         swaps=np.empty(n_features, np.int64),
         candidates=np.empty(n_features + 1, np.int32),
         is_constant=np.zeros(n_features, np.int8),
-        constants=np.empty(n_features, np.int32),
+        constants=np.empty(n_features + 1, np.int32),
         level_sums=np.empty(max(n_level_cells * SLOTS, _COPIES_ROOM), np.int64),
         level_ranks=np.empty((N_BUFFERS, most_levels + 1), code_type),
         level_shuffles=np.zeros(recipe.level_offsets[-1], code_type),

@@ -69,7 +69,7 @@ def in_two_halves(dense):
     [scipy.sparse.csr_array, scipy.sparse.csc_matrix, scipy.sparse.coo_array, in_two_halves],
 )
 def test_sparse_equals_dense(store, marked, monkeypatch):
-    monkeypatch.setattr("daskforest.table.sparse._RUN_CELLS", 700)
+    monkeypatch.setattr("daskforest.table.sparse._MOST_RUN_CELLS", 700)
     X = rng.integers(-4, 5, (300, 20)) * (rng.random((300, 20)) < 0.2) / 1.0
     X[::9, 0] = np.nan
     y = X[:, 1] % 3 + X[:, 2]

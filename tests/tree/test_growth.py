@@ -103,11 +103,11 @@ def test_a_subtree_regrows_from_its_rows_and_its_key():
     bagging = Bagging("bootstrap", 0, (3000,), 3000)
     recipe = Recipe(Rules("squared_error", 2, 5), bagging, edges, np.zeros(5, np.int32), 3000, 0, 1)
     counts = bagging.counts(0, 0, 3000)
-    whole = finish(recipe, 0, Grower(recipe, rows).subtree(0, counts, Root(key=7)))
+    whole = finish(recipe, Grower(recipe, rows).subtree(0, counts, Root(key=7)), None)
     _, _, _, left = next(walk(whole, codes.T * 1.0))
     right = rng.permutation(np.flatnonzero(~left))
     root = Root(subkey(7, 1), depth=1)
-    again = finish(recipe, 0, Grower(recipe, rows.take(right)).subtree(0, counts[right], root))
+    again = finish(recipe, Grower(recipe, rows.take(right)).subtree(0, counts[right], root), None)
     tail = whole.splits[whole.splits["right"][0] :]
     assert len(tail) > 100
     assert again.splits[["threshold", "rule"]].tolist() == tail[["threshold", "rule"]].tolist()
