@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import cycle, islice
+from operator import length_hint
 from typing import Any
 
 import distributed
@@ -18,6 +19,7 @@ import daskforest
 from daskforest.cluster.tasks import Tasks
 
 _FETCH_BYTES = 16 * 2**20  # small results are fetched together, up to this much
+_FETCH_SECONDS, _POLL_SECONDS, _LAST_TASKS = 1.0, 0.02, 8
 # Dask gives up on a task that was on four workers when they died, whatever they died of.
 _MOST_REVIVALS = 8
 _REVIVAL_SECONDS = 0.1  # the scheduler's word of a revival comes a moment later
@@ -79,12 +81,12 @@ class Remote:
         # new ones too. A small set would go only to the workers that hold its inputs.
         if spread and len(tasks.keys) <= 2 * sum(threads.values()):
             homes = homes | self._deal(tasks.keys, threads)
-        graph = _placed(tasks.graph, homes) if homes else tasks.graph
         self._submitted += keys
         with warnings.catch_warnings():
             # Large literals are deliberate: see `literals`.
             warnings.filterwarnings("ignore", "Sending large graph")
-            return self.client.get(graph, keys, sync=False)
+            # Given a plain dict, the client would hash every task and literal to name it.
+            return self.client.get(_placed(tasks.graph, homes), keys, sync=False)
 
     def finished(self, futures: list[Future]) -> Iterator[Future]:
         """Each future once its result exists."""
@@ -111,14 +113,20 @@ class Remote:
         try:
             start_more()
             for first in finished:
-                batch = [first]
-                while len(batch) < n_together and finished.has_ready():
-                    batch.append(next(finished))
+                # A fetch costs about as much as a task does, so it waits a little for more results.
+                batch, due = [first], time.monotonic() + _FETCH_SECONDS * (not length_hint(waiting))
+                while len(batch) < n_together:
+                    if finished.has_ready():
+                        batch.append(next(finished))
+                    elif time.monotonic() < due and len(running) - len(batch) > _LAST_TASKS:
+                        time.sleep(_POLL_SECONDS)
+                    else:
+                        break
                 fetched = self._through_deaths(lambda: self._fetch(batch, wanted))  # noqa: B023
                 release(running.pop(future.key) for future in batch)
                 if fetched:
                     n_together = _FETCH_BYTES // max(map(sizeof, fetched.values()))
-                if ahead:
+                if length_hint(waiting):
                     start_more()
                 for future in batch:
                     yield future.key, fetched.pop(future.key, None)
@@ -129,7 +137,9 @@ class Remote:
         for future in futures:
             _settle(future)
         chosen = [future for future in futures if future.key in wanted]
-        values = self.client.gather(chosen) if chosen else []
+        # Through the scheduler, results are copied twice. But only local workers are surely in reach.
+        direct = isinstance(self.client.cluster, distributed.LocalCluster) or None
+        values = self.client.gather(chosen, direct=direct) if chosen else []
         return {future.key: value for future, value in zip(chosen, values, strict=True)}
 
     def _deal(self, keys: list[Any], threads: dict[str, int]) -> dict[Any, list[str]]:
