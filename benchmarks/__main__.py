@@ -42,10 +42,13 @@ def main():
     arguments = parser.parse_args()
     for name in arguments.only:
         options = map(str, sections(arguments.data)[name])
-        output = subprocess.check_output(
-            [sys.executable, "-m", f"benchmarks.{name}", *options], text=True
-        )
-        print(output, flush=True)
+        command, output = [sys.executable, "-m", f"benchmarks.{name}", *options], ""
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+            for line in process.stdout:
+                print(line, end="", flush=True)
+                output += line
+        if process.returncode:
+            sys.exit(f"benchmarks.{name} failed.")
         replace_tables(DOCS / "benchmarks.md", output)
 
 

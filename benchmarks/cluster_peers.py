@@ -18,7 +18,8 @@ from distributed import Client
 import daskforest
 from benchmarks.workloads import N_THREADS, in_new_process, load, print_header, print_row, timed
 
-TREES = {"covertype": 8, "noisy": 8}
+N_TREES = 8
+LEAF_ROWS = {"covertype": 1, "noisy": 50}
 JAVA_MEMORY_GB, WARM_ROWS = 14, 5000
 
 
@@ -82,7 +83,11 @@ def on_spark(workload, scratch):
         train.count()
         # 30 is the greatest depth that it accepts.
         forest = RandomForestClassifier(
-            labelCol="y", maxDepth=30, featureSubsetStrategy="sqrt", seed=0
+            labelCol="y",
+            maxDepth=30,
+            minInstancesPerNode=workload.parameters["min_samples_leaf"],
+            featureSubsetStrategy="sqrt",
+            seed=0,
         )
         forest.setNumTrees(2).fit(warm)
         model, seconds = timed(forest.setNumTrees(workload.parameters["n_estimators"]).fit, train)
@@ -118,7 +123,11 @@ def on_h2o(workload, scratch):
             rows["y"] = rows["y"].asfactor()
             # Depth 0 is unlimited. It would otherwise score itself every few seconds.
             model = H2ORandomForestEstimator(
-                ntrees=n_trees, max_depth=0, score_tree_interval=n_trees, seed=0
+                ntrees=n_trees,
+                max_depth=0,
+                min_rows=workload.parameters["min_samples_leaf"],
+                score_tree_interval=n_trees,
+                seed=0,
             )
             return timed(lambda: model.train(y="y", training_frame=rows))
 
@@ -139,7 +148,9 @@ LIBRARIES = {
 def measure(library, folder, name, n_rows):
     workload = load(folder, name)
     workload = workload._replace(
-        X=workload.X[:n_rows], y=workload.y[:n_rows], parameters={"n_estimators": TREES[name]}
+        X=workload.X[:n_rows],
+        y=workload.y[:n_rows],
+        parameters={"n_estimators": N_TREES, "min_samples_leaf": LEAF_ROWS[name]},
     )
     with tempfile.TemporaryDirectory() as scratch:
         seconds, predicted = LIBRARIES[library](workload, Path(scratch))
@@ -149,7 +160,7 @@ def measure(library, folder, name, n_rows):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--only", nargs="+", choices=TREES, default=TREES)
+    parser.add_argument("--only", nargs="+", choices=LEAF_ROWS, default=LEAF_ROWS)
     parser.add_argument("--rows", type=int, help="train on fewer, for a quick run")
     arguments = parser.parse_args()
     print_header("Workload", "Library", "Fit, s", "Error", "Our speed-up")
@@ -159,9 +170,7 @@ def main():
             found.append(in_new_process(measure, library, arguments.data, name, arguments.rows))
             seconds, error = found[-1]
             ratio = f"{seconds / found[0][0]:.1f}×" if len(found) > 1 else ""
-            print_row(
-                f"{name}, {TREES[name]} trees", library, f"{seconds:.3g}", f"{error:.4f}", ratio
-            )
+            print_row(name, library, f"{seconds:.3g}", f"{error:.4f}", ratio)
 
 
 if __name__ == "__main__":

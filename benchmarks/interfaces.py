@@ -11,6 +11,7 @@ from pathlib import Path
 
 import dask
 import dask.dataframe as dd
+import numpy as np
 import pandas as pd
 from distributed import Client
 from sklearn.datasets import make_friedman1
@@ -18,7 +19,7 @@ from sklearn.datasets import make_friedman1
 import daskforest
 from benchmarks.command_line import DASKFOREST, keep_bytecode, measure
 from benchmarks.workloads import N_THREADS, in_new_process, print_header, print_row, timed
-from daskforest import inspection
+from daskforest import export, inspection
 
 SIZES, N_PARTITIONS = (1_000, 50_000, 500_000), 4
 PARAMETERS = {"n_estimators": 32, "max_features": 6, "min_samples_leaf": 5, "random_state": 0}
@@ -26,43 +27,83 @@ OPTIONS = ["--trees", 32, "--max-features", 6, "--min-samples-leaf", 5, "--seed"
 INTERFACES = ("NumPy", "pandas", "Dask threads", "2 workers")
 
 
-def write_table(path, n_rows):
-    X, y = make_friedman1(n_rows, 20, noise=1, random_state=0)
+def write_table(path, n_rows, seed=0):
+    X, y = make_friedman1(n_rows, 20, noise=1, random_state=seed)
     dd.from_pandas(pd.DataFrame(X).add_prefix("x").assign(y=y), N_PARTITIONS).to_parquet(path)
 
 
-def time_calls(path, interface):
+def read(path, interface):
     table = (pd if interface in INTERFACES[:2] else dd).read_parquet(path)
     X, y = table.drop(columns="y"), table["y"]
-    if interface == "NumPy":
-        X, y = X.to_numpy().copy(), y.to_numpy()
-    model, ranges = (
-        daskforest.RandomForestRegressor(**PARAMETERS, quantiles=q) for q in (False, True)
-    )
-    calls = {
-        "fit": lambda: model.fit(X, y),
+    return (X.to_numpy().copy(), y.to_numpy()) if interface == "NumPy" else (X, y)
+
+
+def forest(**more):
+    return daskforest.RandomForestRegressor(**PARAMETERS | more)
+
+
+def calls_on(X, y, model, ranges, shallow):
+    return {
+        "fit": lambda: forest().fit(X, y),
+        "fit, quantiles": lambda: forest(quantiles=True).fit(X, y),
+        "tune": lambda: daskforest.tune(forest(), X, y),
         "predict": lambda: model.predict(X),
         "apply": lambda: model.apply(X),
         "score": lambda: model.score(X, y),
-        "evaluate": lambda: inspection.evaluate(model, X, y),
-        "fit with quantiles": lambda: ranges.fit(X, y),
         "predict_interval": lambda: ranges.predict_interval(X),
-        "partial_dependence": lambda: inspection.partial_dependence(
-            model, X, 0 if interface == "NumPy" else "x0"
+        "evaluate": lambda: inspection.evaluate(model, X, y),
+        "permutation_importance": lambda: inspection.permutation_importance(
+            model, X, y, n_repeats=1
         ),
+        "partial_dependence": lambda: inspection.partial_dependence(model, X, 0),
+        "shap_values": lambda: inspection.shap_values(shallow, X).values,
+        "proximity": lambda: inspection.proximity(model, X).neighbors,
+        "report": lambda: inspection.report(model, X, y),
     }
 
-    def finish(call):
-        return result.compute() if dask.is_dask_collection(result := call()) else result
 
-    return {name: timed(finish, call, seconds=0.3)[1] for name, call in calls.items()}
+def finish(call):
+    return result.compute() if dask.is_dask_collection(result := call()) else result
 
 
-def time_interface(paths, interface):
+def time_interface(paths, training, interface):
     warnings.filterwarnings("ignore", "Sending large graph")
     options = {"n_workers": N_THREADS, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
     with Client(**options) if interface == "2 workers" else nullcontext():
-        return [time_calls(path, interface) for path in [paths[1], *paths]][1:]  # one warms up
+        kinds = {}, {"quantiles": True}, {"max_depth": 3}
+        models = [forest(**kind).fit(*read(training, interface)) for kind in kinds]
+        runs = [
+            {
+                name: timed(finish, call, seconds=0.3)[1]
+                for name, call in calls_on(*read(path, interface), *models).items()
+            }
+            for path in [paths[0], *paths]
+        ]
+    return runs[1:]  # the first warms up
+
+
+def time_model_calls(path):
+    """The calls that take a model and no rows."""
+    X, y = read(path, "pandas")
+    model, other = (forest(random_state=seed).fit(X, y) for seed in (0, 1))
+    saved = path.with_suffix(".saved")
+    calls = {
+        "save": lambda: model.save(saved),
+        "load": lambda: daskforest.load(saved),
+        "merge": lambda: daskforest.merge([model, other]),
+        "plot_tree": lambda: inspection.plot_tree(model),
+        "to_onnx": lambda: export.to_onnx(model),
+        "to_treelite": lambda: export.to_treelite(model),
+    }
+    return {name: timed(call, seconds=0.3)[1] for name, call in calls.items()}
+
+
+def time_models(paths):
+    return [time_model_calls(path) for path in [paths[0], *paths]][1:]
+
+
+def by_size(runs, name):
+    return " / ".join(np.format_float_positional(run[name], 2, False, False, "-") for run in runs)
 
 
 def time_commands(path):
@@ -72,6 +113,8 @@ def time_commands(path):
         "predict": [model, path, "--output", output, "--overwrite"],
         "evaluate": [model, path],
         "describe": [model],
+        "report": [model, path, "--output", path.with_suffix(".html"), "--overwrite"],
+        "export": [model, "--output", path.with_suffix(".onnx"), "--overwrite"],
     }
     return {name: measure(*DASKFOREST, name, *rest) for name, rest in commands.items()}
 
@@ -83,14 +126,17 @@ def main():
         paths = [Path(scratch, str(size)) for size in SIZES]
         for path, size in zip(paths, SIZES, strict=True):
             in_new_process(write_table, path, size)
-        found = [in_new_process(time_interface, paths, interface) for interface in INTERFACES]
+        in_new_process(write_table, training := Path(scratch, "training"), SIZES[1], 1)
+        found = [in_new_process(time_interface, paths, training, kind) for kind in INTERFACES]
         print_header(
             "Seconds for " + " / ".join(f"{size:,}" for size in SIZES) + " rows", *INTERFACES
         )
         for name in found[0][0]:
-            print_row(
-                f"`{name}`", *(" / ".join(f"{run[name]:.2g}" for run in runs) for runs in found)
-            )
+            print_row(f"`{name}`", *(by_size(runs, name) for runs in found))
+        runs = in_new_process(time_models, paths)
+        print_header("With a forest grown on those rows", "Seconds")
+        for name in runs[0]:
+            print_row(f"`{name}`", by_size(runs, name))
         _, *runs = (time_commands(path) for path in [paths[0], *paths])
     print_header("Command, at those sizes", "Seconds", "Peak memory, MB")
     for name in runs[0]:

@@ -6,8 +6,10 @@ python -m benchmarks.shapes [--only NAME ...]
 import argparse
 
 import numpy as np
+import scipy.sparse
 import sklearn.ensemble
 import sklearnex.ensemble
+from sklearn.preprocessing import OneHotEncoder
 
 import daskforest
 from benchmarks.workloads import noisy, print_header, print_row, split, timed
@@ -49,6 +51,24 @@ def duplicates():
     return workload._replace(X=workload.X[rows], y=workload.y[rows])
 
 
+def word_counts(n_rows=12_500, n_words=30_000):
+    """Texts of about 100 words with Zipf's frequencies. Two topics each favour half of the words."""
+    y, lengths = RNG.integers(2, size=n_rows), RNG.lognormal(4.3, 0.8, n_rows).astype(int) + 3
+    rows, shares = np.arange(n_rows).repeat(lengths), 1 / (np.arange(n_words) + 10)
+    words = RNG.choice(n_words, len(rows), p=shares / shares.sum())
+    words = np.where(RNG.random(len(rows)) < 0.08, words // 2 * 2 + y[rows], words)
+    cells = rows, RNG.permutation(n_words)[words]
+    X = scipy.sparse.csr_matrix((np.ones(len(rows), np.float32), cells), (n_rows, n_words))
+    return split(X, y, n_estimators=100)
+
+
+def one_hot(n_columns=10, n_levels=200):
+    levels = np.minimum(RNG.geometric(0.02, (N_ROWS, n_columns)), n_levels) - 1
+    X = OneHotEncoder(dtype=np.float32).fit_transform(levels)
+    y = X @ RNG.normal(size=X.shape[1]) + RNG.logistic(size=N_ROWS) > 0
+    return split(X, y.astype(int), n_estimators=32)
+
+
 # Each gives a workload; then come any parameters that are ours alone.
 SHAPES = {
     "500 rows": (lambda: split(*noisy(625), n_estimators=100), {}),
@@ -56,6 +76,8 @@ SHAPES = {
     "2,000 × 20,000": (lambda: split(*noisy(2500, 20_000), n_estimators=32), {}),
     "100 classes": (many_classes, {}),
     "mostly zeros": (lambda: changed(lambda X: X * (RNG.random(X.shape) < 0.05)), {}),
+    "sparse, 30,000 words": (word_counts, {}),
+    "sparse, 2,000 one-hot": (one_hot, {}),
     "half missing": (lambda: changed(lambda X: np.where(RNG.random(X.shape) < 0.5, np.nan, X)), {}),
     "heavy tails": (lambda: changed(lambda X: np.sinh(8 * X)), {}),
     "sorted rows": (sorted_rows, {}),

@@ -77,7 +77,7 @@ def rare(n_rows):
 
 
 def split(X, y, **parameters) -> Workload:
-    cut = len(X) * 4 // 5
+    cut = len(y) * 4 // 5
     return Workload(X[:cut], y[:cut], X[cut:], y[cut:], parameters)
 
 

@@ -14,11 +14,12 @@ import numpy as np
 
 from daskforest.tree.compiler import inline, kernel
 from daskforest.tree.keys import Purpose, below, derive, generator, subkey, tree_key
-from daskforest.tree.pointers import bit_length, pointer
+from daskforest.tree.pointers import bit_length, local_buffer, pointer
 
 N_FOLDS = 5
 MAX_DRAWS_PER_UNIT = 1000  # on average; it keeps every count far inside 16 bits
 _BLOCK = 4096  # units whose draws are made together
+_RUN = 512
 _FAN_OUT = 1024  # parts among which one multinomial splits its draws
 _NO_BUFFER = np.zeros(0, np.uint16)
 
@@ -113,16 +114,20 @@ def _shares(n_units: int, n_draws: int, key: int) -> tuple[int, np.ndarray]:
 def _draw_in_blocks(
     counts: np.ndarray, first: int, n_units: int, shares: np.ndarray, key: int
 ) -> None:
-    n_wanted, tally = len(counts), pointer(counts)
+    n_wanted, tally, places = len(counts), pointer(counts), local_buffer(np.uint32, _RUN)
     for block in range(max(first, 0) // _BLOCK, len(shares)):
         offset = block * _BLOCK - first
         if offset >= n_wanted:
             break
         size, block_key = min(_BLOCK, n_units - block * _BLOCK), derive(key, block)
-        for draw in range(shares[block]):
-            place = offset + below(derive(block_key, draw), size)
-            if 0 <= place < n_wanted:
-                tally[place] += 1
+        is_inside = (offset >= 0) & (offset + size <= n_wanted)
+        for start in range(0, shares[block], _RUN):
+            n_draws = min(_RUN, shares[block] - start)
+            for i in range(n_draws):  # apart from the tally, this loop runs in vectors
+                places[i] = below(derive(block_key, start + i), np.uint32(size))
+            for i in range(n_draws):
+                if is_inside or 0 <= offset + places[i] < n_wanted:
+                    tally[offset + places[i]] += 1
 
 
 @inline
