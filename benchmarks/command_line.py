@@ -4,6 +4,7 @@ python -m benchmarks.command_line DATA_FOLDER
 """
 
 import argparse
+import gzip
 import os
 import pickle
 import subprocess
@@ -49,6 +50,15 @@ def prepare(source: str, folder: str, n_rows: str, n_trees: str) -> None:
     table.to_parquet(Path(folder, "all.parquet"))
     for copy in range(10):
         table.to_parquet(Path(folder, f"copy-{copy}.parquet"))
+    pd.concat([table] * 10).to_parquet(
+        Path(folder, "one-group.parquet"), index=False, row_group_size=10 * len(table)
+    )
+    header, rows = (
+        gzip.compress(part.to_csv(index=False, header=not len(part)).encode(), 1)
+        for part in (table[:0], table)
+    )
+    for n_copies in (1, 10):
+        Path(folder, f"{n_copies}.csv.gz").write_bytes(header + rows * n_copies)
     y = table.pop("delay")
     levels = {name: table[name].astype("category").dtype for name in ("origin", "destination")}
     model = RandomForestRegressor(
@@ -140,7 +150,13 @@ def main() -> None:
         predict = [*DASKFOREST, "predict", "--overwrite", "--output", folder / "out.parquet", model]
         report("`predict`, flights_3m", *predict, table)
         report("the same with pandas and scikit-learn", *in_process(score_with_peer, folder))
-        report("`predict`, ten times the rows", *predict, folder / "copy-*.parquet", repeats=1)
+        for label, name in {
+            "ten times the rows": "copy-*.parquet",
+            "those in one row group": "one-group.parquet",
+            "flights_3m as gzipped CSV": "1.csv.gz",
+            "ten times the rows in one such file": "10.csv.gz",
+        }.items():
+            report(f"`predict`, {label}", *predict, folder / name, repeats=1)
 
 
 if __name__ == "__main__":

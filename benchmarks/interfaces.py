@@ -14,6 +14,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from distributed import Client
+from matplotlib import pyplot
 from sklearn.datasets import make_friedman1
 
 import daskforest
@@ -91,7 +92,7 @@ def time_model_calls(path):
         "save": lambda: model.save(saved),
         "load": lambda: daskforest.load(saved),
         "merge": lambda: daskforest.merge([model, other]),
-        "plot_tree": lambda: inspection.plot_tree(model),
+        "plot_tree": lambda: pyplot.close(inspection.plot_tree(model).figure),
         "to_onnx": lambda: export.to_onnx(model),
         "to_treelite": lambda: export.to_treelite(model),
     }

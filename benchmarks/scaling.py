@@ -10,6 +10,7 @@ of the cluster and a warm-up fit.
 import argparse
 import hashlib
 import logging
+import os
 import random
 import re
 import shutil
@@ -169,11 +170,18 @@ def large_data(scratch, fraction):
     yield alone(fit_rows, label, scratch, n_rows // 10, 4, memory, task_memory=budget)
 
 
+def on_one_core(function, *arguments):
+    """The client and the scheduler then share the worker's core, as they do with a worker on each."""
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:1])
+    return function(*arguments)
+
+
 def more_workers(scratch, fraction):
     """100 trees with leaves of 50, from Parquet."""
-    for n_workers in (1, 2):
-        label = f"{n_workers} × 4 GB"
-        yield alone(fit_rows, label, scratch, int(2e6 * fraction), n_workers, 4 * GB, 100)
+    job = scratch, int(2e6 * fraction)
+    yield alone(fit_rows, "1 worker", *job, 1, 4 * GB, 100)
+    yield alone(on_one_core, fit_rows, "1 worker, all on one core", *job, 1, 4 * GB, 100)
+    yield alone(fit_rows, "2 workers", *job, 2, 4 * GB, 100)
 
 
 def fit_large_forest(scratch, fraction):

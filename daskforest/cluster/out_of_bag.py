@@ -9,7 +9,7 @@ from dask.task_spec import Alias
 
 from daskforest.cluster.inputs import is_dask_frame
 from daskforest.cluster.partitions import Partitions
-from daskforest.cluster.scoring import label_rows, pieces_of
+from daskforest.cluster.scoring import label_rows, routing_pieces
 from daskforest.cluster.tasks import Tasks, fold, literals, spawn
 from daskforest.forest.model import Forest
 from daskforest.forest.out_of_bag import Votes, features_share, vote
@@ -108,7 +108,7 @@ def score_out_of_bag(
     # The votes pass through the forest in pieces if a worker cannot hold it.
     earlier: tuple[Tasks, ...] = ()
     first_tree, outline = 0, replace(forest, groups=())
-    for piece in pieces_of(forest, partitions.runner):
+    for piece in routing_pieces(forest, partitions.runner):
         shared_inputs = piece, numbering, first_tree, *earlier
         earlier = (partitions.tasks("out-of-bag", vote, *shared_inputs, indexed=True),)
         first_tree += piece.n_trees

@@ -57,6 +57,13 @@ def pieces_of(forest: Forest, runner: Runner) -> list[Forest]:
     return [replace(forest, groups=tuple(run)) for run in runs]
 
 
+def routing_pieces(forest: Forest, runner: Runner) -> list[Forest]:
+    """As `pieces_of`, for work that only adds up the leaves' values."""
+    if runner.client is None:
+        return [forest]
+    return [piece.for_routing() for piece in pieces_of(forest, runner)]
+
+
 def require_whole(forest: Forest, runner: Runner) -> Forest:
     """For work that needs all of the trees in one task."""
     if len(pieces_of(forest, runner)) > 1:
@@ -108,7 +115,7 @@ def map_means(
         return _map_in_memory(last, forest, X, name, Runner(n_jobs, verbose))
     with Runner(lazy=False) as runner:
         runner.check_workers()
-        *earlier, final = pieces_of(forest, runner)
+        *earlier, final = routing_pieces(forest, runner)
     X, sums = _narrowed(forest, X), ()
     for piece in earlier:
         sums = (_map_lazily(_add_values, piece, X, "add-trees", list(range(forest.width)), *sums),)  # type: ignore[assignment]
@@ -127,7 +134,7 @@ def reduce_means(
     `function` may use the forest's classes, but not its trees.
     """
     forest.schema.check(partitions.meta)
-    *earlier, final = pieces_of(forest, partitions.runner) if partitions.is_lazy else [forest]
+    *earlier, final = routing_pieces(forest, partitions.runner) if partitions.is_lazy else [forest]
     if partitions.is_lazy:
         partitions.runner.check_workers()
     if earlier:

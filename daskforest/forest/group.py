@@ -59,6 +59,12 @@ class Group:
     def read(self) -> "Group":
         return self
 
+    def for_routing(self) -> "Group":
+        """With only what `routes` reads. It has no whole trees."""
+        unread = [name for name in Tree._fields if name not in Routes._fields]
+        emptied = {name: getattr(self.arrays, name)[:0] for name in unread}
+        return Group(self.arrays._replace(**emptied), self.starts)
+
     def tree(self, index: int) -> Tree:
         bounds = zip(self.arrays, *self.starts[index : index + 2].tolist(), strict=True)
         return Tree(*(array[start:stop] for array, start, stop in bounds))

@@ -107,6 +107,15 @@ class Forest:
         """One of the trees as a forest of its own, sharing its memory."""
         return replace(self, groups=(Group.of([tree]),), training=None, calibration=None)
 
+    def for_routing(self) -> "Forest":
+        """Enough for predictions and votes, and much less to send."""
+        groups = (
+            group.for_routing() if isinstance(group, Group) else group for group in self.groups
+        )
+        forest = replace(self, groups=tuple(groups))
+        object.__setattr__(forest, "token", f"{self.token}0")  # one name, however often it is made
+        return forest
+
     def trees(self) -> Iterator[Tree]:
         return (tree for _, group in self.read_groups() for tree in group)
 

@@ -160,7 +160,9 @@ def shap_values(model: Any, X: Any) -> ShapValues:
     if is_lazy(X):
         flat = map_rows(_explain, forest, X, "shap-values", _frame_columns(names, outputs))
     else:
-        with asking.partitions_for(model, X, least_rows=128) as partitions:
+        # Each part prepares every tree again, which small trees repay only over many rows.
+        least_rows = max(128, 2**16 * forest.n_trees // forest.n_nodes)
+        with asking.partitions_for(model, X, least_rows=least_rows) as partitions:
             flat = np.concatenate(list(partitions.each("explain-rows", _explain_part, forest)))
     if isinstance(meta := meta_of(X), pd.DataFrame):
         X = X[list(meta.columns[list(forest.schema.positions(meta))])]

@@ -20,6 +20,7 @@ from daskforest.inspection.kernels.sweeps import Grid, sweep
 from daskforest.table.part import Part, take_rows
 
 _GRID_ROWS = 10**6  # that place a grid
+_CACHED_ROWS = 2**15  # a descent has a cost for each node, which only many rows repay
 _BLOCK_CELLS = 2**22
 _MOST_POINTS = 10**6
 _MOST_CURVES, _MOST_TICKS = 200, 30  # in a plot
@@ -133,7 +134,8 @@ def _sweep_part(
     part: Part, index: int, forest: Forest, grids: list[Grid], sample: Sample, each_row: bool
 ) -> _Sums:
     rows, weights, found = sample.rows(part, index), asking.weights_of(part), []
-    step = max(_BLOCK_CELLS // forest.schema.n_features, 1)
+    cached = max(_CACHED_ROWS, forest.n_nodes // forest.n_trees)
+    step = max(min(_BLOCK_CELLS // forest.schema.n_features, cached), 1)
     for block in np.split(rows, range(step, len(rows), step)):
         matrix = forest.schema.encode(take_rows(part.X, block))
         if len(block):
@@ -231,8 +233,9 @@ def partial_dependence(
             raise ValueError(f"custom_values names {key!r}, which is not among the features.")
         grids[one.name] = given_grid(one, values)
 
-    # A descent has a cost for each node, which only many rows repay.
-    with asking.partitions_for(model, X, None, sample_weight, least_rows=2**15) as partitions:
+    with asking.partitions_for(
+        model, X, None, sample_weight, least_rows=_CACHED_ROWS
+    ) as partitions:
         first_rows, others = first_rows_of(partitions), [v for v in varied if v.name not in grids]
         sample = Sample(first_rows, asking.row_limit(max_samples, first_rows[-1]))
         found = _grids(partitions, forest, others, first_rows, grid_resolution, percentiles)

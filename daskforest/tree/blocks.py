@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from daskforest.tree.compiler import inline, routine
+from daskforest.tree.draws import mark_constant
 from daskforest.tree.histogram import gather_codes
 from daskforest.tree.layout import ROW_MASK, STEP, Work, odd_lines
 from daskforest.tree.pointers import Pointer, Record, advance, frozen, signed
 from daskforest.tree.recipe import Rules
-from daskforest.tree.search import mark_constant
 from daskforest.tree.transposing import padded_width, transpose
 
 _BLOCK_BYTES = (16 * 2**20, 512 * 2**10)  # a share of the last cache level, and of L2

@@ -11,7 +11,7 @@ import numpy as np
 
 from daskforest.tree.layout import STEP
 
-_MOST_RARE_SHARE = 1 / 12
+_MOST_RARE_SHARE = 1 / 30  # above this, reading every code is as fast
 _LEAST_CELLS, _SAMPLED_ROWS, _BAND_CELLS = 2**16, 31, 2**19
 _INDEX_BYTES = 40  # for each rare code, while the index is built
 

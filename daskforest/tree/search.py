@@ -2,6 +2,7 @@
 
 from daskforest.tree.arithmetic import INFINITY
 from daskforest.tree.compiler import inline, routine
+from daskforest.tree.draws import draw_features, mark_constant, undo_draws
 from daskforest.tree.histogram import (
     bin_as_is,
     bin_evenly,
@@ -12,7 +13,6 @@ from daskforest.tree.histogram import (
     slot_bins,
     slot_codes,
 )
-from daskforest.tree.keys import FIRST_DRAW, below, derive
 from daskforest.tree.layout import (
     BEST,
     LOGS,
@@ -46,44 +46,6 @@ from daskforest.tree.totals import assign_lanes
 
 COMPARE_UP_TO = 32  # nodes this small try every distinct value
 MIN_WINDOW = 256
-_LONG_RUN = 16
-
-
-@inline
-def draw_features(
-    work: Work, settings: Record, node: Record, is_skipped: Pointer, n_drawn: int, n_wanted: int
-) -> tuple[int, int]:
-    """Go on with the node's shuffle of the features until `n_wanted` are in `candidates`.
-
-    Features known to be constant are drawn like the others and then passed over, so the result is
-    the same with or without that knowledge. Returns how many are drawn, and how many candidates.
-    """
-    order, n_features, key = work.order, settings.n_features, node.key
-    first, n_found = n_drawn, 0
-    while (n_found < n_wanted) & (n_drawn < n_features):
-        other = n_drawn + below(derive(key, FIRST_DRAW + n_drawn), n_features - n_drawn)
-        feature = order[other]
-        order[other], work.swaps[n_drawn] = order[n_drawn], (other << 32) | feature
-        n_drawn += 1
-        # Where most features are skipped, a branch is well predicted and lets the draws overlap.
-        if n_drawn > first + _LONG_RUN + 4 * n_found and is_skipped[feature]:
-            continue
-        work.candidates[n_found] = feature
-        n_found += 1 - is_skipped[feature]
-    return n_drawn, n_found
-
-
-@inline
-def undo_draws(work: Work, n_drawn: int) -> None:
-    for index in range(n_drawn - 1, -1, -1):
-        work.order[work.swaps[index] >> 32] = work.swaps[index] & 0xFFFFFFFF
-
-
-@inline
-def mark_constant(work: Work, node: Record, feature: int) -> None:
-    work.constants[node.n_constant] = feature
-    node.n_constant += 1 - work.is_constant[feature]
-    work.is_constant[feature] = 1
 
 
 @inline
@@ -144,9 +106,9 @@ def _search_slots(
                 n_unordered += 1
             else:
                 found = bin_evenly(work, node, slot, limit)
-                n_bins = max(
-                    n_bins, rank_bins(work, settings, lists, slot, found) if is_listed else found
-                )
+                if is_listed:
+                    found = rank_bins(work, settings, lists, slot, found)
+                n_bins = max(n_bins, found)
         if is_listed:
             fill_from_lists(work, settings, node, lists, n_bins, width)
         else:
@@ -204,11 +166,9 @@ def find_split(
     n_drawn = n_candidates = candidate = width = 0
     while True:
         if candidate == n_candidates:
-            # Where most draws are passed over, those that an early end would waste cost much.
-            n_searched = settings.max_features - n_missing
-            n_wanted = (
-                min(n_missing, max(n_searched, 2 * SLOTS)) if rarities.n_features else n_missing
-            )
+            n_wanted = n_missing
+            if rarities.n_features:  # a candidate costs many draws, and the search may end early
+                n_wanted = min(n_missing, max(settings.max_features - n_missing, 2 * SLOTS))
             n_drawn, n_candidates = draw_features(
                 work, settings, node, is_skipped, n_drawn, n_wanted
             )

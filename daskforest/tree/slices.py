@@ -8,6 +8,7 @@ import numpy as np
 from daskforest.tree.compiler import kernel
 from daskforest.tree.criteria import gain, is_worth_it, may_split
 from daskforest.tree.draft import Draft, write_child, write_leaf, write_split
+from daskforest.tree.draws import draw_features, undo_draws
 from daskforest.tree.histogram import (
     bin_as_is,
     bin_evenly,
@@ -23,7 +24,7 @@ from daskforest.tree.levels import may_order_by_target, order_by_target
 from daskforest.tree.partition import codes_beside_cut, partition
 from daskforest.tree.pointers import Record, advance, pointer, pointers
 from daskforest.tree.scan import scan_histogram
-from daskforest.tree.search import draw_features, forget_cut, undo_draws
+from daskforest.tree.search import forget_cut
 from daskforest.tree.simd import load, store
 from daskforest.tree.totals import choose_scales, measure, settle, tally
 

@@ -60,7 +60,17 @@ class Killer(SchedulerPlugin):
         if self.spared < 0 and worker.address not in self.killed:
             self.killed.add(worker.address)
             self.kinds.pop(0)
-            os.kill(self.cluster.workers[worker.name].pid, signal.SIGKILL)
+            process = self.cluster.workers[worker.name].process
+            if process.running.is_set():
+                os.kill(process.pid, signal.SIGKILL)
+            else:
+                self.cluster.loop.add_callback(self.kill_once_started, process)
+
+    @staticmethod
+    async def kill_once_started(process):
+        """A nanny gives up for good on a worker that dies before it has heard of its start."""
+        await process.running.wait()
+        os.kill(process.pid, signal.SIGKILL)
 
     def __enter__(self):
         self.cluster.scheduler.add_plugin(self)

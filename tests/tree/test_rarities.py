@@ -15,7 +15,7 @@ from tests.support import assert_same_forest
 def make_rare(seed):
     """Columns of all densities, whose usual value is 0, another number, or missing."""
     rng = np.random.default_rng(seed)
-    is_rare = rng.random((900, 160)) < 1.0 / np.arange(1, 161) ** 1.1
+    is_rare = rng.random((900, 160)) < 1.0 / np.arange(1, 161) ** 1.2
     values = rng.normal(size=is_rare.shape)
     values[:, ::2] = np.round(2 * values[:, ::2])
     values[rng.random(values.shape) < 0.05] = np.nan

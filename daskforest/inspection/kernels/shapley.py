@@ -25,6 +25,7 @@ from daskforest.tree.pointers import Pointer, advance, frozen, pointer, pointers
 from daskforest.tree.pruning import leaf_values, preorder
 
 _LANES = 32  # rows that go through a tree together
+_NODES_PER_CALL = 2**16  # few enough that Ctrl-C is heard
 
 
 class _Nodes(NamedTuple):
@@ -118,8 +119,8 @@ def _leave(
                 above[row] = below[row] if is_first else above[row] + below[row]
 
 
-@kernel
-def _add_tree(
+@inline
+def _add_batch(
     node_arrays: _Nodes,
     path_arrays: _Path,
     splits: np.ndarray,
@@ -152,6 +153,13 @@ def _add_tree(
         following = nodes.depth[place + 1] if place + 1 < n_nodes else 1
         for finished in range(depth, following - 1, -1):
             _leave(nodes, path, finished, rule, width, pointer(credits))
+
+
+@kernel
+def _add_batches(tree: tuple, batches: np.ndarray, credits: np.ndarray) -> None:
+    nodes, path, splits, level_sets, values, rule = tree
+    for index in range(len(batches)):
+        _add_batch(nodes, path, splits, level_sets, values, rule, batches[index], credits[index])
 
 
 @cache
@@ -191,8 +199,9 @@ def shapley_values(forest: Forest, matrix: np.ndarray) -> np.ndarray:
             frozen(tree.level_sets.view(np.int64)),
         )
         shared = nodes, path, splits, level_sets, frozen(values), rule
-        for rows, credit in zip(batches, credits, strict=True):
-            _add_tree(*shared, rows, credit)
+        step = max(_NODES_PER_CALL // len(nodes.depth), 1)
+        for first in range(0, len(batches), step):
+            _add_batches(shared, batches[first : first + step], credits[first : first + step])
     found = credits.transpose(0, 3, 1, 2).reshape(len(padded), n_columns, width)[:n_rows]
     if width < forest.width:
         found = np.concatenate([found, -found.sum(axis=2, keepdims=True)], axis=2)
