@@ -14,7 +14,7 @@ import numpy as np
 
 from daskforest.tree.compiler import inline, kernel
 from daskforest.tree.keys import Purpose, below, derive, generator, subkey, tree_key
-from daskforest.tree.pointers import bit_length, local_buffer, pointer
+from daskforest.tree.pointers import bit_length, local_buffer, pointer, signed
 
 N_FOLDS = 5
 MAX_DRAWS_PER_UNIT = 1000  # on average; it keeps every count far inside 16 bits
@@ -124,7 +124,7 @@ def _draw_in_blocks(
         for start in range(0, shares[block], _RUN):
             n_draws = min(_RUN, shares[block] - start)
             for i in range(n_draws):  # apart from the tally, this loop runs in vectors
-                places[i] = below(derive(block_key, start + i), np.uint32(size))
+                places[i] = below(derive(block_key, start + i), signed(np.uint32(size)))
             for i in range(n_draws):
                 if is_inside or 0 <= offset + places[i] < n_wanted:
                     tally[offset + places[i]] += 1
