@@ -46,7 +46,8 @@ def main():
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
             for line in process.stdout:
                 print(line, end="", flush=True)
-                output += line
+                if line[0] in "|\n":  # some peers print notices between a table's rows
+                    output += line
         if process.returncode:
             sys.exit(f"benchmarks.{name} failed.")
         replace_tables(DOCS / "benchmarks.md", output)

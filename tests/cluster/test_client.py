@@ -8,8 +8,10 @@ import sys
 import time
 from collections import Counter
 
+import cloudpickle
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster, get_task_stream
 from sklearn.base import clone
@@ -90,3 +92,12 @@ def test_progress_shows_in_a_terminal_and_not_in_a_log(monkeypatch, is_terminal)
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
     clone(MODEL).fit(FRAME, LABELS)
     assert ("Grow trees" in stream.getvalue()) == is_terminal
+
+
+@pytest.mark.usefixtures("client")
+def test_a_prediction_carries_no_training_targets():
+    X, y, _ = make_numbers(20_000)
+    model = RandomForestRegressor(4, min_samples_leaf=200, quantiles=True).fit(X, y)
+    lazy = model.predict(dd.from_pandas(pd.DataFrame(X[:50]), 2))
+    assert len(cloudpickle.dumps(dict(lazy.dask))) < model.forest_.nbytes / 10
+    np.testing.assert_array_equal(lazy.compute(), model.predict(X[:50]))

@@ -12,6 +12,7 @@ import scipy.sparse
 from numpy.testing import assert_array_equal
 
 from daskforest.table import vocabulary
+from daskforest.table.columns import Column
 from daskforest.table.schema import Schema, infer_schema
 
 NAN = np.nan
@@ -284,3 +285,15 @@ def test_a_damaged_description_is_refused_or_still_encodes():
             except ValueError:
                 n_refused += 1
     assert n_refused > 0.9 * len(places) * len(junk)
+
+
+@pytest.mark.parametrize("levels", [(0, 2, 3, 9), (5, 10**6), (-2, 1)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
+def test_integer_codes_match_exactly_whatever_their_spread(levels, dtype):
+    odd = [np.nan, np.inf, -np.inf, 2.5, -0.0] if dtype is not np.int64 else [2**62, -(2**62)]
+    values = np.array([*range(-40, 40), 10**6, *odd], dtype)
+    schema = Schema((Column(0), Column(1, "category", levels=levels)), is_named=False)
+    encoded = schema.encode(np.column_stack([values, values]))
+    expected = [levels.index(value) if value in levels else np.nan for value in values.tolist()]
+    assert_array_equal(encoded[:, 1], expected)
+    assert_array_equal(encoded[:, 0], values)
