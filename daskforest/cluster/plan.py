@@ -13,7 +13,7 @@ from daskforest.tree.crown import MIN_SUBTREE_ROWS, unsupported_by_crown
 from daskforest.tree.layout import SLOTS
 from daskforest.tree.nodes import SPLIT
 from daskforest.tree.recipe import Recipe, Rows
-from daskforest.tree.transposing import padded_width
+from daskforest.tree.transposing import bytes_per_row
 
 _SUMS_SHARE = 1 / 16  # of a task's room, for one part's sums: a combining task holds several
 _LEAST_SUMS_BYTES = 2**20
@@ -89,7 +89,7 @@ def make_plan(
     joinable = budget.is_set or not on_cluster or 2 * table + bins <= budget.process
     if joinable and budget.fits(table + bins, growing):
         logger.info("%s: each worker holds the table.", sizes)
-        copy = n_table_rows * padded_width(len(no_rows.codes)) * no_rows.codes.itemsize
+        copy = n_table_rows * bytes_per_row(no_rows.codes)
         copy = max(min(copy, budget.shared_room(_ROOM_BEFORE_COPY * growing) - table - bins), 0)
         spare = (budget.worker - table - copy - bins) // budget.threads - growing
         n_ahead = max(spare // (tree_bytes_at_most(recipe, n_sample) + 1), _LEAST_AHEAD)

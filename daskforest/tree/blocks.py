@@ -14,7 +14,7 @@ from daskforest.tree.histogram import gather_codes
 from daskforest.tree.layout import ROW_MASK, STEP, Work, odd_lines
 from daskforest.tree.pointers import Pointer, Record, advance, frozen, signed
 from daskforest.tree.recipe import Rules
-from daskforest.tree.transposing import padded_width, transpose
+from daskforest.tree.transposing import bytes_per_row, padded_width, transpose
 
 _BLOCK_BYTES = (16 * 2**20, 512 * 2**10)  # a share of the last cache level, and of L2
 _LEAST_ROWS, _LEAST_LEVELS = 64, 4
@@ -55,7 +55,7 @@ def make_sources(
     width, n_rows = padded_width(len(codes)), codes.shape[1]
     room = [n_rows, 0, 0]
     if not is_indexed and blocks_pay(rules, len(codes), codes.nbytes, by_row is not None):
-        fitting = (size // (width * codes.itemsize) for size in _BLOCK_BYTES)
+        fitting = (size // bytes_per_row(codes) for size in _BLOCK_BYTES)
         room[1:] = (min(size, n_rows // _LEAST_THINNING) for size in fitting)
     first, second = (size and odd_lines(size) * width for size in room[1:])
     return Sources(

@@ -10,7 +10,7 @@ from daskforest.tree.layout import STEP
 from daskforest.tree.nodes import Tree
 from daskforest.tree.rarities import find_rarities
 from daskforest.tree.recipe import Recipe, Rows
-from daskforest.tree.transposing import copy_by_row, padded_width
+from daskforest.tree.transposing import bytes_per_row, copy_by_row
 
 
 class Nursery:
@@ -37,5 +37,5 @@ def _shortcut(recipe: Recipe, codes: np.ndarray, room: int) -> Shortcut:
         return rarities
     n_features, n_rows = codes.shape
     is_useful = blocks_pay(recipe.rules, n_features, codes.nbytes, True) and n_rows >= STEP
-    fits = n_rows * padded_width(n_features) * codes.itemsize <= room
+    fits = n_rows * bytes_per_row(codes) <= room
     return copy_by_row(codes) if is_useful and fits else None

@@ -70,6 +70,11 @@ def padded_width(n_features: int) -> int:
     return -(-n_features // STEP) * STEP
 
 
+def bytes_per_row(codes: np.ndarray) -> int:
+    """In a `copy_by_row` of features x rows."""
+    return padded_width(len(codes)) * codes.itemsize
+
+
 def copy_by_row(codes: np.ndarray) -> np.ndarray:
     """Rows x `padded_width`, from a table of at least STEP rows."""
     n_features, n_rows = codes.shape
