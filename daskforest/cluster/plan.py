@@ -10,8 +10,10 @@ from dask.utils import format_bytes
 
 from daskforest.cluster.budget import Budget
 from daskforest.tree.crown import MIN_SUBTREE_ROWS, unsupported_by_crown
+from daskforest.tree.excerpts import excerpt_bytes
 from daskforest.tree.layout import SLOTS
 from daskforest.tree.nodes import SPLIT
+from daskforest.tree.rarities import INDEX_BYTES, most_rare_codes
 from daskforest.tree.recipe import Recipe, Rows
 from daskforest.tree.transposing import bytes_per_row
 
@@ -20,6 +22,7 @@ _LEAST_SUMS_BYTES = 2**20
 _SAMPLE_COPIES = 3  # a subtree's rows exist where they were cut out, as received, and joined
 _ROOM_BEFORE_COPY = 2  # in trees' needs: a copy of the table only adds speed, so it comes last
 _MOST_PARTS_PER_TASK = 16
+_LISTING_BYTES = 28  # for each row, in a grower's `Lists`
 _LEAST_AHEAD = 3  # one tree growing, one about to, and one finished
 
 logger = logging.getLogger("daskforest")
@@ -34,6 +37,7 @@ class Plan(NamedTuple):
     # More than one only if no part is spilled, since a task's inputs are all read back.
     parts_per_task: int = 1
     shortcut_bytes: int = 0  # the room for a second form of a whole table: see `tree.nursery`
+    is_sparse: bool = False  # a whole table holds only the codes of values that are not zero
 
 
 def expected_sample_rows(recipe: Recipe) -> int:
@@ -77,22 +81,48 @@ def histogram_bytes(recipe: Recipe, features: np.ndarray) -> np.ndarray:
     return 8 * (recipe.width + 2) * (np.where(n_levels, n_levels, recipe.rules.max_bins or 0) + 1)
 
 
+def _trees_ahead(recipe: Recipe, budget: Budget, shared: int, growing: int) -> int:
+    spare = (budget.worker - shared) // budget.threads - growing
+    return max(
+        spare // (tree_bytes_at_most(recipe, expected_sample_rows(recipe)) + 1), _LEAST_AHEAD
+    )
+
+
 def make_plan(
-    recipe: Recipe, n_table_rows: int, no_rows: Rows, budget: Budget, on_cluster: bool
+    recipe: Recipe,
+    n_table_rows: int,
+    n_stored: int,
+    no_rows: Rows,
+    budget: Budget,
+    on_cluster: bool,
 ) -> Plan:
-    """Choose and log a plan, or raise MemoryError with what the fit would need."""
+    """Choose and log a plan, or raise MemoryError with what the fit would need.
+
+    At most `n_stored` of the table's values are not zero.
+    """
     table, n_sample = n_table_rows * row_bytes(no_rows), expected_sample_rows(recipe)
     # The bin edges are held by the tasks that bin and by those that grow.
     bins = 0 if budget.is_set else 2 * recipe.__sizeof__()
     growing = growing_bytes(recipe, no_rows, n_sample) + 2 * n_table_rows
+    n_features = len(recipe.n_levels)
+    if n_stored <= most_rare_codes(n_table_rows * n_features) and not recipe.n_levels.any():
+        index = (
+            n_table_rows * row_bytes(no_rows._replace(codes=no_rows.codes[:0]))
+            + INDEX_BYTES * n_stored
+        )
+        listing = growing + _LISTING_BYTES * n_table_rows + excerpt_bytes(n_stored, n_features)
+        if budget.fits(index + bins, listing):
+            logger.info(
+                "The table is mostly zeros: each worker holds an index of the other values."
+            )
+            return Plan(True, _trees_ahead(recipe, budget, index + bins, listing), is_sparse=True)
     sizes = f"The binned table takes {format_bytes(table)} and a tree {format_bytes(growing)} more"
     joinable = budget.is_set or not on_cluster or 2 * table + bins <= budget.process
     if joinable and budget.fits(table + bins, growing):
         logger.info("%s: each worker holds the table.", sizes)
         copy = n_table_rows * bytes_per_row(no_rows.codes)
         copy = max(min(copy, budget.shared_room(_ROOM_BEFORE_COPY * growing) - table - bins), 0)
-        spare = (budget.worker - table - copy - bins) // budget.threads - growing
-        n_ahead = max(spare // (tree_bytes_at_most(recipe, n_sample) + 1), _LEAST_AHEAD)
+        n_ahead = _trees_ahead(recipe, budget, table + copy + bins, growing)
         return Plan(True, n_ahead, shortcut_bytes=copy)
     if not (on_cluster or budget.is_set) and table > budget.process:
         raise MemoryError(

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import scipy.sparse
 from dask.utils import format_bytes
 
 import daskforest
@@ -21,6 +22,7 @@ from daskforest.table.census import Census, Questions, merge_censuses, take_cens
 from daskforest.table.fingerprint import Fingerprint, add_fingerprints
 from daskforest.table.part import Part, take_rows
 from daskforest.table.schema import Schema, infer_schema
+from daskforest.tree.rarities import join_sparse_rows
 from daskforest.tree.recipe import join_rows
 
 _LEAST_SLICE_ROWS = 1024
@@ -30,7 +32,7 @@ _ARRAY_COPIES, _FRAME_COPIES = 2, 3  # of a partition: as read, as converted, an
 
 def _check_partitions(partitions: Partitions, n_rows: int, table_bytes: int) -> None:
     """Refuse a partition of so many rows if reading it would kill a worker."""
-    if partitions.runner.client is None:
+    if partitions.runner.client is None or scipy.sparse.issparse(partitions.data.X._meta):
         return
     meta = partitions.meta
     if isinstance(meta, np.ndarray):
@@ -80,21 +82,28 @@ def census_of(partitions: Partitions, questions: Questions) -> Census:
     return partitions.reduce("find-bins", take_census, merge, questions)
 
 
-def _bin(part: Part, index: int, binner: Binner, table: np.ndarray | None = None) -> Binned:
+def _bin(
+    part: Part, index: int, binner: Binner, is_sparse: bool, table: np.ndarray | None = None
+) -> Binned:
     start, stop = binner.numbering.first_rows[index : index + 2]
-    return binner.bin(part, index, None if table is None else table[:, start:stop])
+    return binner.bin(part, index, is_sparse, None if table is None else table[:, start:stop])
 
 
 def _join(*parts: Binned) -> Binned:
+    sparse = [p.sparse for p in parts if p.sparse]
     return Binned(
-        join_rows(*(p.rows for p in parts)), add_fingerprints(p.fingerprint for p in parts)
+        join_rows(*(p.rows for p in parts)),
+        add_fingerprints(p.fingerprint for p in parts),
+        join_sparse_rows(sparse) if sparse else None,
     )
 
 
-def _bin_here(partitions: Partitions, binner: Binner) -> Binned:
-    """The whole table in this process. Parts write straight into it, so it is never held twice."""
+def _bin_here(partitions: Partitions, binner: Binner, is_sparse: bool) -> Binned:
+    """The whole table in this process. Parts write straight into a dense one, so it is held once."""
+    if is_sparse:
+        return _join(*partitions.each("bin-rows", _bin, binner, True, indexed=True))
     codes = binner.empty_codes(int(binner.numbering.first_rows[-1]))
-    parts = partitions.each("bin-rows", _bin, binner, codes, indexed=True)
+    parts = partitions.each("bin-rows", _bin, binner, False, codes, indexed=True)
     rest = _join(*(Binned(p.rows._replace(codes=p.rows.codes[:0]), p.fingerprint) for p in parts))
     return Binned(rest.rows._replace(codes=codes), rest.fingerprint)
 
@@ -132,9 +141,10 @@ class BinnedTable:
         slices = [(0, 0, starts[-1])] if plan.whole else _slices(starts, plan, runner.count_slots())
         self.first_rows = [starts[index] + start for index, start, _ in slices]
         if partitions.is_lazy and (runner.client or not plan.whole):
-            table_bytes = starts[-1] * binner.empty_codes(1).nbytes
+            table_bytes = 0 if plan.is_sparse else starts[-1] * binner.empty_codes(1).nbytes
             _check_partitions(partitions, int(np.diff(starts).max()), table_bytes)
-            tasks = parts = partitions.tasks("bin-rows", _bin, binner, indexed=True)
+            bin_part = partial(_bin, is_sparse=plan.is_sparse)
+            tasks = parts = partitions.tasks("bin-rows", bin_part, binner, indexed=True)
             refs = parts.refs
             if plan.whole:
                 tasks = spawn("join-table", _join, [tuple(refs)], parts)
@@ -147,9 +157,9 @@ class BinnedTable:
             shares = runner.compute("Check", spawn("fingerprint", _fingerprint, calls, self.tasks))
         else:
             if plan.whole:
-                binned = [_bin_here(partitions, binner)]
+                binned = [_bin_here(partitions, binner, plan.is_sparse)]
             else:
-                binned = list(partitions.each("bin-rows", _bin, binner, indexed=True))
+                binned = list(partitions.each("bin-rows", _bin, binner, False, indexed=True))
             binned = [_slice(binned[index], *ends) for index, *ends in slices]
             self.tasks = runner.keep("Send table", literals("table", *binned))
             shares = [part.fingerprint for part in binned]

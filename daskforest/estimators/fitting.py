@@ -30,7 +30,7 @@ from daskforest.tree.recipe import Recipe, Rows
 
 
 def _check_sparse_size(X: Any) -> None:
-    """The binned table stores the zeros too, and a matrix in memory is binned in this process."""
+    """A dense table stores the zeros too, and a matrix in memory is binned in this process."""
     if not scipy.sparse.issparse(X):
         return
     n_rows, n_columns = X.shape
@@ -61,10 +61,11 @@ class Fit:
                 "A column-vector y was passed when a 1d array was expected. It is read as one."
             )
             warnings.warn(message, DataConversionWarning, stacklevel=3)
-        _check_sparse_size(partitions.data.X)
         map_bands = partitions.cut_for_columns()
         marked = parameters["categorical_features"]
         self.schema = learn_schema(partitions, None if isinstance(marked, str) else marked)
+        if not self.schema.is_numeric:  # then the census too visits every cell
+            _check_sparse_size(partitions.data.X)
         questions = Questions(
             self.schema, classify, parameters["max_bins"] is None, partitions.is_lazy, map_bands
         )
@@ -146,7 +147,10 @@ class Fit:
                 None if self.numbering.is_by_position else np.zeros(0, np.int32),
             )
             on_cluster = self.runner.client is not None
-            plan = make_plan(recipe, self.n_rows, no_rows, budget_of(self.runner), on_cluster)
+            n_stored, budget = sum(facts.n_stored for facts in binner.parts), budget_of(self.runner)
+            plan = make_plan(recipe, self.n_rows, n_stored, no_rows, budget, on_cluster)
+            if not plan.is_sparse:
+                _check_sparse_size(data.X)
             compile_grower(binner.code_type, binner.edges.values.dtype.name)
             self._table = BinnedTable(self.partitions, binner, plan), plan, no_rows
         return self._table

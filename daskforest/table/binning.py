@@ -1,15 +1,17 @@
 """Binning: one part's values as the codes that trees are grown on. See `daskforest.tree.layout`."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from daskforest.table.census import PartFacts, Questions, companion_columns
 from daskforest.table.fingerprint import Fingerprint, RowHashes
 from daskforest.table.part import Part
 from daskforest.table.targets import Classes, encode_labels, real_targets
 from daskforest.table.units import Numbering
-from daskforest.table.zeros import squeeze
+from daskforest.table.zeros import Band, squeeze, with_fillers
 from daskforest.tree.compiler import inline, kernel, routine
 from daskforest.tree.nursery import Nursery
 from daskforest.tree.pointers import (
@@ -21,6 +23,7 @@ from daskforest.tree.pointers import (
     pointer,
     signed,
 )
+from daskforest.tree.rarities import SparseCodes, join_features, marked_cells
 from daskforest.tree.recipe import Rows
 from daskforest.tree.thresholds import Edges
 
@@ -78,20 +81,21 @@ def _rank_values(
 
 
 @kernel
-def _bin_band(
-    band: np.ndarray,
+def _bin_lines(
+    lines: np.ndarray,
+    bounds: np.ndarray,
     n_levels: np.ndarray,
     edges: np.ndarray,
     offsets: np.ndarray,
     starts: np.ndarray,
     first_codes: np.ndarray,
-    stride: int,
+    gap: int,
 ) -> None:
-    """Bin features x rows. Each feature's codes are `stride` after those of the one before."""
-    n_rows = band.shape[1]
-    for index in range(len(band)):
-        values = advance(pointer(band), index * n_rows)
-        codes = advance(pointer(first_codes), index * stride)
+    """Bin each feature's values, which lie between its bounds. Its codes are followed by a `gap`."""
+    for index in range(len(bounds) - 1):
+        start, n_rows = pointer(bounds)[index], pointer(bounds)[index + 1] - pointer(bounds)[index]
+        values = advance(pointer(lines), start)
+        codes = advance(pointer(first_codes), start + index * gap)
         first, stop = pointer(offsets)[index], pointer(offsets)[index + 1]
         if stop > first:
             own = advance(pointer(edges), first)
@@ -102,32 +106,68 @@ def _bin_band(
                 codes[i] = np.int32(values[i] + 1 if is_category & (values[i] >= 0) else 0.0)
 
 
-def bin_band(
-    band: np.ndarray, first: int, n_levels: np.ndarray, edges: Edges, codes: np.ndarray
+def _bin(
+    values: np.ndarray,
+    bounds: np.ndarray,
+    first: int,
+    n_levels: np.ndarray,
+    edges: Edges,
+    codes: np.ndarray,
+    gap: int,
 ) -> None:
-    """Write the codes of the features from `first` on."""
-    offsets = frozen(edges.offsets[first : first + len(band) + 1])
+    offsets = frozen(edges.offsets[first : first + len(bounds)])
     starts = np.empty(2 * np.diff(offsets).max(), np.int32)
     about = frozen(n_levels[first:]), frozen(edges.values), offsets
-    if squeezed := squeeze(band):
-        found = np.empty(squeezed.values.shape, codes.dtype)
-        _bin_band(frozen(squeezed.values), *about, starts, found[0], found.shape[1])
-        squeezed.spread(found, codes[first : first + len(band)])
+    _bin_lines(frozen(values).ravel(), bounds, *about, starts, codes, gap)
+
+
+def bin_sparsely(
+    band: Band, first: int, n_levels: np.ndarray, edges: Edges, code_type: Any
+) -> SparseCodes:
+    """The codes of the features from `first` on, where that of zero is the usual one."""
+    band = marked_cells(band, band != 0) if isinstance(band, np.ndarray) else band
+    values, bounds = with_fillers(band, 0)
+    codes = np.empty(len(values), code_type)
+    _bin(values, bounds, first, n_levels, edges, codes, 0)
+    usual, stored = codes[bounds[1:] - 1], np.delete(codes, bounds[1:] - 1)
+    kept = np.flatnonzero(stored != usual.repeat(np.diff(band.indptr)))
+    rare = stored[kept], band.indices[kept], kept.searchsorted(band.indptr)
+    return SparseCodes(usual, scipy.sparse.csr_array(rare, band.shape))
+
+
+def bin_band(band: Band, first: int, n_levels: np.ndarray, edges: Edges, codes: np.ndarray) -> None:
+    """Write the codes of the features from `first` on."""
+    band, (n_features, n_rows) = squeeze(band), band.shape
+    if isinstance(band, np.ndarray):
+        bounds, gap = (
+            np.arange(n_features + 1) * n_rows,
+            codes.strides[0] // codes.itemsize - n_rows,
+        )
+        _bin(band, bounds, first, n_levels, edges, codes[first], gap)
     else:
-        _bin_band(frozen(band), *about, starts, codes[first], codes.strides[0] // codes.itemsize)
+        usual, rare = bin_sparsely(band, first, n_levels, edges, codes.dtype)
+        target, cells = codes[first : first + n_features], rare.tocoo()
+        target[:] = usual[:, None]
+        target[cells.row, cells.col] = cells.data
 
 
 class Binned:
-    """Binned rows. Each process that holds them has a nursery of its own, for as long as it does."""
+    """Binned rows. Each process that holds them has a nursery of its own, for as long as it does.
 
-    def __init__(self, rows: Rows, fingerprint: Fingerprint) -> None:
-        self.rows, self.fingerprint, self.nursery = rows, fingerprint, Nursery(rows)
+    If their codes are `sparse`, those of `rows` have no features.
+    """
+
+    def __init__(
+        self, rows: Rows, fingerprint: Fingerprint, sparse: SparseCodes | None = None
+    ) -> None:
+        self.rows, self.fingerprint, self.sparse = rows, fingerprint, sparse
+        self.nursery = Nursery(rows, sparse)
 
     def __reduce__(self) -> tuple[type, tuple]:
-        return Binned, (self.rows, self.fingerprint)
+        return Binned, (self.rows, self.fingerprint, self.sparse)
 
     def __sizeof__(self) -> int:
-        return sum(array.nbytes for array in self.rows if array is not None)
+        return sum(part.nbytes for part in (*self.rows, self.sparse) if part is not None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,15 +193,21 @@ class Binner:
     def code_type(self) -> type:
         return np.uint16 if np.diff(self.edges.offsets).max() < _MAX_SHORT_CODE else np.uint32
 
-    def bin(self, part: Part, index: int, codes: np.ndarray | None = None) -> Binned:
+    def bin(
+        self, part: Part, index: int, is_sparse: bool, codes: np.ndarray | None = None
+    ) -> Binned:
         """Bin part number `index`, into `codes` if given."""
-        schema, hashes = self.questions.schema, RowHashes(part.n_rows)
-        codes = self.empty_codes(part.n_rows) if codes is None else codes
+        schema, hashes, code_type = self.questions.schema, RowHashes(part.n_rows), self.code_type
+        if codes is None:
+            codes = np.empty((0 if is_sparse else schema.n_features, part.n_rows), code_type)
 
-        def write(item: tuple[int, np.ndarray]) -> None:
-            bin_band(item[1], item[0], schema.n_levels, self.edges, codes)
+        def bin_one(item: tuple[int, Band]) -> Any:
+            given = item[1], item[0], schema.n_levels, self.edges
+            return bin_sparsely(*given, code_type) if is_sparse else bin_band(*given, codes)
 
-        list(self.questions.map_bands(write, hashes.absorbing(schema.encode_bands(part.X))))
+        bands = list(
+            self.questions.map_bands(bin_one, hashes.absorbing(schema.encode_bands(part.X)))
+        )
         first_row = int(self.numbering.first_rows[index])
         features = hashes.in_order(first_row)
         if self.questions.may_change:
@@ -176,7 +222,9 @@ class Binner:
             weights = factors[labels] if weights is None else weights * factors[labels]
         shares = (column_share(columns, first_row) for columns in (targets, weights, units))
         rows = Rows(codes, self._as_grown(targets), weights, units)
-        return Binned(rows, Fingerprint(features, *shares))
+        return Binned(
+            rows, Fingerprint(features, *shares), join_features(bands) if is_sparse else None
+        )
 
     def _as_grown(self, targets: np.ndarray) -> np.ndarray:
         if len(self.classes) == 1:

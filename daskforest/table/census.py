@@ -12,6 +12,7 @@ from daskforest.table.part import Part, missing_error
 from daskforest.table.schema import Schema
 from daskforest.table.sketch import Sketches, join_sketches, merge_sketches, sketch_band
 from daskforest.table.targets import factorize_labels, outputs_of, real_targets
+from daskforest.table.zeros import Band, squeeze
 
 
 class Questions(NamedTuple):
@@ -31,6 +32,7 @@ class LabelCounts(NamedTuple):
 class PartFacts(NamedTuple):
     n_rows: int
     n_weighted_rows: int
+    n_stored: int  # at least the values that are not zero
     content: int  # a hash of the rows that ignores their order
     outputs: tuple[LabelCounts, ...]
     target_range: tuple[float, float]  # of a regressor's rows with weight
@@ -42,9 +44,10 @@ class Census(NamedTuple):
     groups: np.ndarray | None  # hashes, in order of first appearance
 
 
-def refuse_infinity(schema: Schema, band: np.ndarray, first: int = 0) -> None:
+def refuse_infinity(schema: Schema, band: Band, first: int = 0) -> None:
     """The band is features x rows, from feature `first` on."""
-    if (is_infinite := np.isinf(band).any(axis=1)).any():
+    if np.isinf(band if isinstance(band, np.ndarray) else band.data).any():
+        is_infinite = (abs(band) == np.inf).sum(axis=1) > 0
         name = schema.columns[schema.feature_columns[first + is_infinite.argmax()]].name
         raise ValueError(
             f"X contains infinity, in column {name!r}. Replace it with a number, or with NaN to "
@@ -104,21 +107,28 @@ def take_census(part: Part, questions: Questions) -> Census:
         targets = real_targets(part.y)[:, counted]
         target_range = targets.min(initial=np.inf), targets.max(initial=-np.inf)
 
-    def sketch(item: tuple[int, np.ndarray]) -> Sketches:
-        first, band = item
+    def sketch(item: tuple[int, Band]) -> tuple[Sketches, int]:
+        first, band = item[0], squeeze(item[1])
         refuse_infinity(schema, band, first)
-        is_number = schema.n_levels[first : first + len(band)] == 0
-        return sketch_band(band[:, counted], is_number, questions.keep_all_values)
+        is_number = schema.n_levels[first : first + band.shape[0]] == 0
+        weighted = band if isinstance(counted, slice) else band[:, counted]
+        return sketch_band(weighted, is_number, questions.keep_all_values), band.size
 
-    hashes = RowHashes(part.n_rows if questions.may_change else 0)
-    sketches = list(questions.map_bands(sketch, hashes.absorbing(schema.encode_bands(part.X))))
+    hashes, bands = RowHashes(part.n_rows * questions.may_change), schema.encode_bands(part.X)
+    found = questions.map_bands(sketch, hashes.absorbing(bands) if questions.may_change else bands)
+    sketches, sizes = zip(*found, strict=True)
     if questions.may_change:
         for column in companion_columns(part, questions.classify):
             hashes.absorb(column)
 
     n_weighted = part.n_rows if weights is None else np.count_nonzero(weights)
     facts = PartFacts(
-        part.n_rows, int(n_weighted), hashes.in_any_order(), tuple(outputs), target_range
+        part.n_rows,
+        int(n_weighted),
+        sum(sizes),
+        hashes.in_any_order(),
+        tuple(outputs),
+        target_range,
     )
     groups = None if part.groups is None else pd.unique(hash_groups(part.groups))
     return Census([facts], join_sketches(sketches), groups)

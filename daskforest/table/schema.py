@@ -18,6 +18,7 @@ from daskforest.table.columns import Column
 from daskforest.table.names import find_columns, marked_positions, plain_names
 from daskforest.table.storage import Block, float_type, is_plain_numeric, iter_bands, iter_values
 from daskforest.table.survey import Reduce, infer_columns
+from daskforest.table.zeros import Band, is_mostly_zeros, sparse_bands
 
 _BAND_CELLS = 2**17
 
@@ -132,7 +133,7 @@ class Schema:
             features[index] = feature
         return features.T
 
-    def encode_bands(self, block: Block) -> Iterator[tuple[int, np.ndarray]]:
+    def encode_bands(self, block: Block) -> Iterator[tuple[int, Band]]:
         """The same in bands of features x rows, each with its first feature's number, never all at once.
 
         A call for each feature would be most of the cost of a short, wide block.
@@ -140,16 +141,15 @@ class Schema:
         size, first = max(_BAND_CELLS // max(block.shape[0], 1), 1), 0
         if self.is_numeric and not isinstance(block, pd.DataFrame) and _plain_float_type(block):
             self.positions(block)
-            bands = (
-                band.astype(float_type(band.dtype), copy=False) for band in iter_bands(block, size)
-            )
+            stored = sparse_bands(block) if is_mostly_zeros(block) else iter_bands(block, size)
+            bands = (band.astype(float_type(band.dtype), copy=False) for band in stored)
         else:
             features = self._encode_at(block, self.positions(block))
             batches = iter(lambda: list(islice(features, size)), [])
             bands = (np.stack(batch) if size > 1 else batch[0][None] for batch in batches)
         for band in bands:
             yield first, band
-            first += len(band)
+            first += band.shape[0]
 
     def _encode_at(self, block: Block, positions: Sequence[int]) -> Iterator[np.ndarray]:
         for column, values in zip(self.columns, iter_values(block, positions), strict=True):

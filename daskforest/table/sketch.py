@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskforest.table.zeros import squeeze
+from daskforest.table.zeros import Band, sorted_values
 from daskforest.tree.compiler import inline, kernel, routine
 from daskforest.tree.pointers import Pointer, advance, frozen, pointer, unsigned
 from daskforest.tree.simd import view
@@ -58,17 +58,14 @@ def _thin(values: Pointer, n_values: int, level: int, keep_all: bool) -> tuple[i
 
 @kernel
 def _sketch_sorted(
-    band: np.ndarray, is_wanted: np.ndarray, keep_all: bool, result: Sketches
+    starts: np.ndarray, is_wanted: np.ndarray, keep_all: bool, result: Sketches
 ) -> int:
-    """`result.values` may be the band's own memory."""
-    n_rows, n_stored = band.shape[1], 0
-    for index in range(len(band)):
-        line, kept = (
-            advance(pointer(band), index * n_rows),
-            advance(pointer(result.values), n_stored),
-        )
+    """`result.values` comes with each feature's values in order, from its start on."""
+    values, n_stored = pointer(result.values), 0
+    for index in range(len(is_wanted)):
+        line, kept = advance(values, starts[index]), advance(values, n_stored)
         n_kept, previous = 0, np.float32(-np.inf)
-        for i in range(n_rows if is_wanted[index] else 0):
+        for i in range(starts[index + 1] - starts[index] if is_wanted[index] else 0):
             value = kept[n_kept] = line[i] + np.float32(0)  # turns -0.0 into 0.0
             n_kept += value > previous  # never a NaN
             previous = value
@@ -102,14 +99,16 @@ def _blank(values: np.ndarray, n_features: int) -> Sketches:
     return Sketches(values, np.empty(n_features, np.int64), np.empty(n_features, np.int64))
 
 
-def sketch_band(band: np.ndarray, is_wanted: np.ndarray, keep_all: bool) -> Sketches:
-    """From finite or missing values, as features x rows. Features that are not wanted get no values."""
-    if squeezed := squeeze(band):
-        band = squeezed.values
-    ordered = np.array(band if is_wanted.any() else band[:, :0], order="C")
-    ordered.sort()
-    result = _blank(ordered.ravel(), len(band))
-    n_stored = _sketch_sorted(ordered, frozen(is_wanted), keep_all, result)
+def sketch_band(band: Band, is_wanted: np.ndarray, keep_all: bool) -> Sketches:
+    """From finite or missing values. Features that are not wanted get no values."""
+    if isinstance(band, np.ndarray):
+        ordered = np.array(band if is_wanted.any() else band[:, :0], order="C")
+        ordered.sort()
+        starts = np.arange(len(band) + 1) * ordered.shape[1]
+    else:
+        ordered, starts = sorted_values(band)
+    result = _blank(ordered.ravel(), len(is_wanted))
+    n_stored = _sketch_sorted(starts, frozen(is_wanted), keep_all, result)
     return result._replace(values=result.values[:n_stored].copy())
 
 

@@ -51,7 +51,7 @@ def blocks_pay(rules: Rules, n_features: int, table_bytes: int, by_row: bool) ->
 def make_sources(
     rules: Rules, codes: np.ndarray, by_row: np.ndarray | None, is_indexed: bool
 ) -> Sources:
-    """An indexed table gets no blocks, since they renumber the rows."""
+    """An indexed table gets no blocks, since its codes are not read."""
     width, n_rows = padded_width(len(codes)), codes.shape[1]
     room = [n_rows, 0, 0]
     if not is_indexed and blocks_pay(rules, len(codes), codes.nbytes, by_row is not None):

@@ -8,6 +8,7 @@ import numpy as np
 
 from daskforest.tree.blocks import make_sources
 from daskforest.tree.draft import SIZES, Draft
+from daskforest.tree.excerpts import make_excerpts
 from daskforest.tree.grower import grow_nodes
 from daskforest.tree.keys import Purpose, tree_key
 from daskforest.tree.layout import NODE, PENDING
@@ -75,6 +76,7 @@ class Grower:
         self._reading = (
             make_sources(recipe.rules, rows.codes, by_row, rarities is shortcut),
             rarities,
+            make_excerpts(rarities),
             make_lists(rarities, recipe.width + 2),
         )
         self._node, self._used, self._room = (

@@ -4,6 +4,7 @@ from daskforest.tree.blocks import Sources, codes_of, move_closer
 from daskforest.tree.compiler import inline, kernel, routine
 from daskforest.tree.criteria import gain, is_worth_it, may_split
 from daskforest.tree.draft import Draft, copy_pending, write_child, write_leaf, write_split
+from daskforest.tree.excerpts import Excerpts, excerpt_of, make_excerpt
 from daskforest.tree.histogram import slot_codes
 from daskforest.tree.layout import BEST, SLOT_KIND, SLOT_MISSING, Work
 from daskforest.tree.listing import Lists
@@ -61,14 +62,20 @@ def _cut(
     node: Record,
     sources: Sources,
     rarities: Rarities,
+    excerpts: Excerpts,
     lists: Lists,
     draft: Draft,
     used: Record,
 ) -> bool:
     """Split the node if a cut is worth it, and queue its children."""
-    move_closer(work, settings, node, sources)
-    codes, stride = codes_of(sources, node.source), sources.strides[node.source]
-    find_split(work, settings, node, codes, stride, rarities, lists)
+    if rarities.n_features:
+        make_excerpt(work, settings, node, rarities, excerpts)
+        block, excerpt = 0, excerpt_of(rarities, excerpts, node.source)
+    else:
+        move_closer(work, settings, node, sources)
+        block, excerpt = node.source, excerpt_of(rarities, excerpts, 0)
+    codes, stride = codes_of(sources, block), sources.strides[block]
+    find_split(work, settings, node, codes, stride, excerpt, lists)
     if node.feature < 0:
         return False
     decrease = gain(work, settings, node)
@@ -111,14 +118,19 @@ def grow_nodes(
     node: Record,
     source_arrays: Sources,
     rarity_arrays: Rarities,
+    excerpt_arrays: Excerpts,
     list_arrays: Lists,
     draft_arrays: Draft,
     used: Record,
     room: Record,
 ) -> bool:
     """Grow until no node waits. Returns False if the draft needs more room; then call again."""
-    work, sources = pointers(work_arrays), pointers(source_arrays)
-    rarities, lists, draft = pointers(rarity_arrays), pointers(list_arrays), pointers(draft_arrays)
+    work, sources, draft = pointers(work_arrays), pointers(source_arrays), pointers(draft_arrays)
+    rarities, excerpts, lists = (
+        pointers(rarity_arrays),
+        pointers(excerpt_arrays),
+        pointers(list_arrays),
+    )
     while used.stack or used.heap:
         if not has_room(used, room):
             return False
@@ -135,7 +147,7 @@ def grow_nodes(
         if settings.root_weight == 0:
             settings.root_weight = node.weight / node.weight_scale
         was_cut = may_split(work, settings, node) and _cut(
-            work, settings, node, sources, rarities, lists, draft, used
+            work, settings, node, sources, rarities, excerpts, lists, draft, used
         )
         used.constants = node.n_constant
         if not was_cut:

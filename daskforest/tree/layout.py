@@ -50,6 +50,7 @@ SETTINGS = np.dtype(
         ("loss_scale", "f8"),  # from summed scores to the criterion's customary unit
         ("root_weight", "f8"),  # 0 until the root is measured
         ("n_features", "i8"),  # that this tree may use
+        ("n_table_features", "i8"),
         ("level_capacity", "i8"),  # distance between the rows of level_ranks
         ("capacity", "i8"),  # distance between the rows of a two-dimensional per-row buffer
     ]
@@ -64,7 +65,7 @@ PENDING = np.dtype(
         ("key", "i8"),
         ("link", "i8"),  # 2 * the parent split + the side, or -1 for the root
         ("n_constant", "i8"),  # features that its ancestors found constant
-        ("source", "i8"),  # which copy of the codes its rows point into
+        ("source", "i8"),  # the block or the excerpt that its codes are read from
         ("lower", "f8"),  # bounds on its value, under monotonic constraints
         ("upper", "f8"),
     ]
@@ -126,7 +127,7 @@ class Work(NamedTuple):
     slots: np.ndarray  # indexed by a field such as SLOT_LOW, plus the slot
     # Per feature
     order: np.ndarray
-    swaps: np.ndarray
+    swaps: np.ndarray  # what undoes a shuffle, or room to sort features by their turns
     candidates: np.ndarray
     is_constant: np.ndarray
     constants: np.ndarray  # a stack of the features flagged in is_constant

@@ -132,5 +132,6 @@ class Recipe:
             "min_decrease": rules.min_impurity_decrease,
             "loss_scale": (math.log(2) if rules.criterion == "poisson" else 1) / self.n_outputs,
             "n_features": rules.features_per_tree,
+            "n_table_features": len(self.n_levels),
         }
         return np.array([tuple(values.get(name, 0) for name in SETTINGS.names or ())], SETTINGS)[0]

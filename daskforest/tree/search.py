@@ -1,8 +1,11 @@
 """The split finder: draw a node's features, and search them SLOTS at a time."""
 
 from daskforest.tree.arithmetic import INFINITY
+from daskforest.tree.bounds import is_hopeless
 from daskforest.tree.compiler import inline, routine
+from daskforest.tree.criteria import node_score
 from daskforest.tree.draws import draw_features, mark_constant, undo_draws
+from daskforest.tree.excerpts import Excerpt
 from daskforest.tree.histogram import (
     bin_as_is,
     bin_evenly,
@@ -26,21 +29,24 @@ from daskforest.tree.layout import (
     SLOT_LOW,
     SLOT_MISSING,
     SLOTS,
+    SQUARES,
     Work,
 )
 from daskforest.tree.levels import BINS_ORDERED, UNORDERED, apply_order, order_bins, order_codes
 from daskforest.tree.listing import (
     Lists,
+    draw_present,
     enter_node,
-    fetch_lists,
     fill_from_lists,
     list_codes,
+    list_rows,
     rank_bins,
+    slot_places,
+    spread_best_codes,
 )
 from daskforest.tree.nodes import NUMBER
 from daskforest.tree.pointers import Pointer, Record, advance
 from daskforest.tree.ranking import last_code_of_rank, rank_by_comparing, rank_by_sorting
-from daskforest.tree.rarities import Rarities
 from daskforest.tree.scan import scan_histogram
 from daskforest.tree.totals import assign_lanes
 
@@ -53,13 +59,6 @@ def _compares(settings: Record, node: Record) -> bool:
     """Whether the node is small enough to rank its rows by comparing them all."""
     return node.n_rows <= min(
         COMPARE_UP_TO, settings.max_bins if settings.max_bins else COMPARE_UP_TO
-    )
-
-
-@inline
-def _read_codes(work: Work, settings: Record, node: Record, column: Pointer, slot: int) -> bool:
-    return gather_codes(
-        work, column, work.rows, node.n_rows, slot_codes(work, settings, slot), slot
     )
 
 
@@ -89,15 +88,17 @@ def _search_slots(
             sort |= slots[SLOT_HIGH + slot] - slots[SLOT_LOW + slot] >= window
     skip, winner = 0, -1
     while True:
-        n_bins = n_rows if compare else 0
+        n_bins = 0
         for slot in range(width):
             codes, ranks = slot_codes(work, settings, slot), slot_bins(work, settings, slot)
             bin_as_is(work, slot, N_BUFFERS + slot)
+            n_codes = lists.lengths[slot] + 1 if is_listed else n_rows
             if compare:
-                rank_by_comparing(codes, n_rows, ranks)
+                rank_by_comparing(codes, n_codes, ranks)
+                n_bins = max(n_bins, n_codes)
             elif sort:
                 high = slots[SLOT_HIGH + slot]
-                found = rank_by_sorting(codes, n_rows, high, work.sorting, skip, window, ranks)
+                found = rank_by_sorting(codes, n_codes, high, work.sorting, skip, window, ranks)
                 n_distinct = max(n_distinct, found)
                 n_bins = max(min(n_distinct - skip, window + 1), 1)
             elif slots[SLOT_KIND + slot] == UNORDERED:
@@ -153,50 +154,61 @@ def find_split(
     node: Record,
     source: Pointer,
     stride: int,
-    rarities: Rarities,
+    excerpt: Excerpt,
     lists: Lists,
 ) -> None:
     """Record in the node its best cut among `max_features` features that vary in it."""
     forget_cut(node)
     assign_lanes(work, settings, node)
-    n_missing, is_skipped, is_listed = settings.max_features, work.is_constant, False
-    if rarities.n_features:
-        is_skipped = enter_node(work, settings, node, rarities, lists)
-        is_listed = (settings.max_bins > 0) & (not _compares(settings, node))
+    n_rows, n_missing, is_listed = node.n_rows, settings.max_features, excerpt.n_features > 0
+    # With missing values or windows, ties depend on which features share a scan, so all must take part.
+    may_skip = (settings.score == SQUARES) & (settings.max_bins > 0) & (not excerpt.has_missing)
+    base = 0.0
+    if is_listed:
+        enter_node(work, settings, node, lists)
+        base = node_score(work, settings, node)
     n_drawn = n_candidates = candidate = width = 0
     while True:
         if candidate == n_candidates:
-            n_wanted = n_missing
-            if rarities.n_features:  # a candidate costs many draws, and the search may end early
-                n_wanted = min(n_missing, max(settings.max_features - n_missing, 2 * SLOTS))
-            n_drawn, n_candidates = draw_features(
-                work, settings, node, is_skipped, n_drawn, n_wanted
-            )
             candidate = 0
             if is_listed:
-                fetch_lists(rarities, work.candidates, n_candidates)
-        if n_candidates:
-            feature = work.candidates[candidate]
-            candidate += 1
-            column = advance(source, feature * stride)
-            if is_listed:
-                varies = list_codes(
-                    work, settings, node.n_rows, rarities, lists, column, feature, width
+                n_drawn, n_candidates = draw_present(
+                    work, settings, node, excerpt, n_drawn, n_missing
                 )
             else:
-                varies = _read_codes(work, settings, node, column, width)
-            if varies:
-                _take_feature(work, settings, node, feature, width)
-                width, n_missing = width + 1, n_missing - 1
+                n_drawn, n_candidates = draw_features(work, settings, node, n_drawn, n_missing)
+        if n_candidates:
+            feature, is_skipped = work.candidates[candidate], False
+            candidate += 1
+            if is_listed:
+                n_listed, places = (
+                    list_rows(excerpt, lists, feature, width),
+                    slot_places(lists, width),
+                )
+                varies = n_listed > 0
+                is_skipped = (
+                    varies
+                    and may_skip
+                    and is_hopeless(work, settings, node, base, places, n_listed)
+                )
+                if varies and not is_skipped:
+                    varies = list_codes(work, settings, n_rows, excerpt, lists, feature, width)
             else:
+                column, codes = advance(source, feature * stride), slot_codes(work, settings, width)
+                varies = gather_codes(work, column, work.rows, n_rows, codes, width)
+            if not varies:
                 mark_constant(work, node, feature)
+            elif not is_skipped:
+                _take_feature(work, settings, node, feature, width)
+                width += 1
+            n_missing -= varies
         done = (n_missing == 0) | (n_candidates == 0)
-        if (width == SLOTS) | ((done | (node.n_rows == 2)) & (width > 0)):
+        if (width == SLOTS) | ((done | (n_rows == 2)) & (width > 0)):
             _search_slots(work, settings, node, lists, is_listed, width)
             width = 0
             done |= _is_unbeatable(settings, node)
         if done:
             break
-    undo_draws(work, n_drawn)
-    if is_listed & (node.feature >= 0):  # the partition needs every row's code
-        _read_codes(work, settings, node, advance(source, node.feature * stride), BEST)
+    undo_draws(work, settings, n_drawn)
+    if is_listed & (node.feature >= 0):
+        spread_best_codes(work, settings, node, excerpt, lists)

@@ -68,6 +68,7 @@ _ARITHMETIC = {  # operator: the instruction for integers, and for floats
     "truediv": ("", "fdiv"),
     "and": ("and_", ""),
     "or": ("or_", ""),
+    "xor": ("xor", ""),
     "lshift": ("shl", ""),
     "rshift": ("lshr", ""),  # always logical
 }

@@ -96,9 +96,9 @@ def sum_slice(
 @kernel
 def draw_for_node(arrays: Work, settings: Record, node: Record, n_wanted: int) -> int:
     work = pointers(arrays)
-    n_drawn, n_found = draw_features(work, settings, node, work.is_constant, 0, n_wanted)
-    undo_draws(work, n_drawn)
-    return n_found
+    n_drawn, n_found = draw_features(work, settings, node, 0, n_wanted)
+    undo_draws(work, settings, n_drawn)
+    return min(n_found, n_wanted)
 
 
 @kernel

@@ -16,6 +16,7 @@ from daskforest.tree.layout import (
     N_SLOT_FIELDS,
     ROW_MASK,
     SLOTS,
+    STEP,
     Work,
     odd_lines,
 )
@@ -118,7 +119,7 @@ def _allocate(recipe: Recipe, settings: Record, code_type: np.dtype, n_node_rows
     if recipe.rules.max_bins is None:
         n_cells = 2 * n_node_rows + (MIN_WINDOW + 2) * n_lanes
     else:
-        n_cells = (max(recipe.rules.max_bins, COMPARE_UP_TO) + 1) * n_lanes
+        n_cells = (max(recipe.rules.max_bins, COMPARE_UP_TO + 1) + 1) * n_lanes
     n_level_cells = min(most_levels * n_lanes, max(CELLS_PER_ROW * n_node_rows, n_cells)) + n_lanes
     return Work(
         entries=np.empty(capacity, np.int64),
@@ -141,8 +142,8 @@ def _allocate(recipe: Recipe, settings: Record, code_type: np.dtype, n_node_rows
         histogram=np.empty(max(n_cells * SLOTS, _COPIES_ROOM), np.int64),
         slots=_FRESH_SLOTS.copy(),
         order=np.arange(recipe.rules.features_per_tree, dtype=np.int32),
-        swaps=np.empty(n_features, np.int64),
-        candidates=np.empty(n_features + 1, np.int32),
+        swaps=np.empty(2 * n_features + STEP, np.int64),
+        candidates=np.zeros(n_features + 2 * STEP, np.int32),
         is_constant=np.zeros(n_features, np.int8),
         constants=np.empty(n_features + 1, np.int32),
         level_sums=np.empty(max(n_level_cells * SLOTS, _COPIES_ROOM), np.int64),

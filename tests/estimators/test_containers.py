@@ -86,10 +86,12 @@ def test_infinity_in_a_sparse_matrix_is_refused():
     model = RandomForestRegressor(1).fit(np.eye(3), [1, 2, 3])
     with pytest.raises(ValueError, match="infinity, in column 2"):
         model.predict(scipy.sparse.csr_array(np.diag([1, 1, np.inf])))
+    with pytest.raises(ValueError, match="infinity, in column 29"):
+        model.fit(scipy.sparse.csr_array(np.diag([1] * 29 + [-np.inf])), np.ones(30))
 
 
-def test_a_sparse_matrix_is_never_dense_as_floats():
-    X = scipy.sparse.random_array((40_000, 1_000), density=0.001, format="csr", rng=0)
+def test_a_sparse_matrix_takes_memory_by_stored_value():
+    X = scipy.sparse.random_array((40_000, 5_000), density=0.0005, format="csr", rng=0)
     y = X[:, :300].sum(axis=1)
     model = RandomForestRegressor(1, max_depth=2, max_features=20, oob_score=True, n_jobs=1)
     model.fit(X[:50], y[:50])  # compiles
@@ -99,14 +101,12 @@ def test_a_sparse_matrix_is_never_dense_as_floats():
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert (
-        peak < 4 * 40_000 * 1_000
-    )  # the binned table takes 2 bytes a cell, and floats would take 8
+    assert peak < 40_000 * 5_000 / 8  # a bit for each cell
 
 
-def test_a_sparse_matrix_whose_bins_cannot_fit_is_refused_at_once():
-    X = scipy.sparse.eye_array(10**6, format="csr")
+def test_a_sparse_matrix_that_needs_a_dense_table_too_large_is_refused():
+    X = scipy.sparse.eye_array(10**7, 10**5, format="csr")
     with pytest.raises(MemoryError, match="1.82 TiB, zeros included"):
-        RandomForestRegressor().fit(X, np.ones(10**6))
+        RandomForestRegressor(categorical_features=[0]).fit(X, np.ones(10**7))
     with dask.config.set({"daskforest.client-memory": "1kB"}), pytest.raises(MemoryError):
-        RandomForestRegressor().fit(X[:100, :100], np.ones(100))
+        RandomForestRegressor().fit(X[:10, :100], np.ones(10))

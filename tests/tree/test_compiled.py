@@ -15,6 +15,7 @@ from daskforest.tree.arithmetic import log2
 from daskforest.tree.pointers import pointer
 from daskforest.tree.simd import load, store
 from tests.tree.test_properties import random_job
+from tests.tree.test_rarities import make_rare
 
 
 def test_our_logarithm_matches_numpys():
@@ -42,11 +43,13 @@ def test_compiling_is_announced_and_later_processes_reuse_it(tmp_path):
 
 
 def digest_of_forests():
-    """Random jobs, and one table that is large enough to be copied into blocks."""
+    """Random jobs, a table that is large enough to be copied into blocks, and a wide, sparse one."""
     X = np.random.default_rng(0).normal(size=(40_000, 20))
     large = RandomForestRegressor(2, max_features=5, random_state=0), X, X[:, 0] * X[:, 1], None
+    X, y, _ = make_rare(0, 1300, missing=0, usual=(0,))
+    sparse = RandomForestRegressor(2, max_features=30, random_state=0), X, y, None
     digest = hashlib.sha256()
-    for model, X, y, weights in large, *map(random_job, range(60)):
+    for model, X, y, weights in large, sparse, *map(random_job, range(60)):
         model.set_params(bootstrap=True).fit(X, y, weights)
         for array in model.predict(X), *chain(*model.forest_.trees()):
             digest.update(array.tobytes())
