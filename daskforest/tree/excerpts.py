@@ -15,9 +15,7 @@ from daskforest.tree.rarities import LENGTH_MASK, START_SHIFT, Rarities
 
 _LEAST_THINNING = 4  # an excerpt has at most one in so many of its source's rare codes
 _LEAST_ROOM = 64
-_MOST_CODES_PER_READ = (
-    16  # an excerpt may hold this many for each that a search of its source reads
-)
+_MOST_CODES_PER_READ = 16  # in an excerpt, for each that a search of its source would read
 
 
 class Excerpts(NamedTuple):

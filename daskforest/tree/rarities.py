@@ -16,7 +16,7 @@ from daskforest.tree.layout import STEP
 INDEX_BYTES = 40  # for each rare code, while the index is built
 START_SHIFT, LENGTH_MASK = 32, 2**32 - 1  # a *span* is | start | length |
 
-_MOST_RARE_SHARE = 1 / 30  # above this, reading every code is as fast
+_MOST_RARE_SHARE = 1 / 12  # above this, reading every code is as fast
 _MOST_RARE_CODES = 2**31 - 1
 _LEAST_CELLS, _SAMPLED_ROWS, _BAND_CELLS = 2**16, 31, 2**19
 
