@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 from dask.delayed import Delayed
 from dask.utils import format_bytes
 
@@ -90,7 +91,7 @@ def map_rows(
     for an array; for a frame, a series called `name`, or a frame with these `columns`.
     """
     if not is_lazy(X):
-        return _map_in_memory(function, forest, X, name, Runner(n_jobs, verbose))
+        return _map_in_memory(function, forest, X, X.shape[1], name, Runner(n_jobs, verbose))
     with Runner(lazy=False) as runner:
         runner.check_workers()
         require_whole(forest, runner)
@@ -112,7 +113,9 @@ def map_means(
     """
     last = partial(_finish_means, finish, forest.n_trees)
     if not is_lazy(X):
-        return _map_in_memory(last, forest, X, name, Runner(n_jobs, verbose))
+        # The forest reads a sparse matrix at the cost of its stored values.
+        width = X.nnz // max(X.shape[0], 1) if scipy.sparse.issparse(X) else X.shape[1]
+        return _map_in_memory(last, forest, X, width, name, Runner(n_jobs, verbose))
     with Runner(lazy=False) as runner:
         runner.check_workers()
         *earlier, final = routing_pieces(forest, runner)
@@ -170,9 +173,11 @@ def _finish_means(
     return finish(forest, means)
 
 
-def _map_in_memory(function: RowFunction, forest: Forest, X: Any, name: str, runner: Runner) -> Any:
-    work_per_row = X.shape[1] // 8 + _CELLS_PER_TREE * forest.n_trees
-    slices = row_slices(X.shape, runner.n_threads, work_per_row)
+def _map_in_memory(
+    function: RowFunction, forest: Forest, X: Any, width: int, name: str, runner: Runner
+) -> Any:
+    work_per_row = width // 8 + _CELLS_PER_TREE * forest.n_trees
+    slices = row_slices((X.shape[0], width), runner.n_threads, work_per_row)
     if len(slices) == 1:
         if not X.shape[0]:
             forest.schema.check(X)

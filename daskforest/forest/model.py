@@ -158,16 +158,13 @@ class Forest:
                 yield rows, self.prepare(self.schema.encode(block[rows]))
             return
         stored = block.data.astype(float_type(block.dtype), copy=False)
-        runs = list(row_runs(block.shape, fits_cache=not self._is_stored))
-        if not np.isfinite(stored).all():
-            yield from (
-                (rows, self.prepare(matrix)) for rows, (matrix,) in dense_runs(block, runs, stored)
-            )
-            return
+        if np.isinf(stored).any():
+            refuse_infinity(self.schema, block.T)
         # Narrowing just the stored values saves two passes over the zeros.
-        narrow, is_rounded = narrowed(stored.reshape(-1, 1))
-        for rows, matrices in dense_runs(block, runs, narrow[:, 0], *[stored][:is_rounded]):
-            yield rows, Encoded(features_of(matrices[-1], matrices[0], is_rounded), True)
+        (narrow, is_rounded), plain = narrowed(stored.reshape(-1, 1)), not np.isnan(stored).any()
+        versions = narrow[:, 0], *[stored][:is_rounded]
+        for rows, matrices, columns in dense_runs(block, not self._is_stored, *versions):
+            yield rows, Encoded(features_of(matrices[-1], matrices[0], is_rounded, columns), plain)
 
     @cached_property
     def _is_stored(self) -> bool:

@@ -47,8 +47,8 @@ class Census(NamedTuple):
 def refuse_infinity(schema: Schema, band: Band, first: int = 0) -> None:
     """The band is features x rows, from feature `first` on."""
     if np.isinf(band if isinstance(band, np.ndarray) else band.data).any():
-        is_infinite = (abs(band) == np.inf).sum(axis=1) > 0
-        name = schema.columns[schema.feature_columns[first + is_infinite.argmax()]].name
+        feature = first + (abs(band) == np.inf).nonzero()[0].min()
+        name = schema.columns[schema.feature_columns[feature]].name
         raise ValueError(
             f"X contains infinity, in column {name!r}. Replace it with a number, or with NaN to "
             "treat it as missing."

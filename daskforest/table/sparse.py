@@ -7,7 +7,8 @@ import numpy as np
 import scipy.sparse
 
 _MOST_RUN_CELLS = 2**22
-_CACHED_CELLS, _LEAST_CACHED_ROWS = 2**19, 96  # fewer rows would leave traversal's pool part empty
+_CACHED_CELLS, _LEAST_RUN_ROWS = 2**19, 96  # fewer rows would leave traversal's pool part empty
+_LEAST_PACKING = 2
 
 
 def as_csr(block: Any) -> scipy.sparse.csr_matrix:
@@ -19,12 +20,13 @@ def as_csr(block: Any) -> scipy.sparse.csr_matrix:
     return rows
 
 
-def row_runs(shape: tuple[int, int], fits_cache: bool = False) -> Iterator[slice]:
+def _runs_of(n_rows: int, run: int) -> Iterator[slice]:
+    return (slice(start, min(start + run, n_rows)) for start in range(0, n_rows, run))
+
+
+def row_runs(shape: tuple[int, int]) -> Iterator[slice]:
     """Runs of rows that are small enough to make dense."""
-    run = max(_MOST_RUN_CELLS // shape[1], 1)
-    if fits_cache:
-        run = min(run, max(_CACHED_CELLS // shape[1], _LEAST_CACHED_ROWS))
-    return (slice(start, min(start + run, shape[0])) for start in range(0, shape[0], run))
+    return _runs_of(shape[0], max(_MOST_RUN_CELLS // shape[1], 1))
 
 
 def _stored_in(block: scipy.sparse.csr_matrix, rows: slice) -> tuple[slice, tuple[Any, Any]]:
@@ -43,17 +45,29 @@ def dense_rows(block: scipy.sparse.csr_matrix, rows: slice) -> np.ndarray:
 
 
 def dense_runs(
-    block: scipy.sparse.csr_matrix, runs: list[slice], *versions: np.ndarray
-) -> Iterator[tuple[slice, list[np.ndarray]]]:
-    """Each run of rows of an `as_csr` block, once for each version of its stored values.
+    block: scipy.sparse.csr_matrix, fits_cache: bool, *versions: np.ndarray
+) -> Iterator[tuple[slice, list[np.ndarray], np.ndarray | None]]:
+    """Runs of rows of an `as_csr` block, each once for each version of its stored values.
 
-    The next run overwrites the same buffers.
+    Where a run stores far fewer values than it has columns, it keeps only those that it uses, after one
+    of zeros. Then it comes with the new place of each column. The next run overwrites the same buffers.
     """
-    buffers = [np.zeros((runs[0].stop, block.shape[1]), values.dtype, "F") for values in versions]
+    (n_rows, width), most_cells = block.shape, _CACHED_CELLS if fits_cache else _MOST_RUN_CELLS
+    runs = list(_runs_of(n_rows, max(most_cells // width, _LEAST_RUN_ROWS)))
+    most_stored = max(block.indptr[rows.stop] - block.indptr[rows.start] for rows in runs)
+    places = np.zeros(width, np.uint32) if _LEAST_PACKING * most_stored < width else None
+    shape = runs[0].stop, width if places is None else most_stored + 1
+    buffers = [np.zeros(shape, values.dtype, "F") for values in versions]
     for rows in runs:
-        stored, cells = _stored_in(block, rows)
+        stored, (lines, columns) = _stored_in(block, rows)
+        cells = lines, columns
+        if places is not None:
+            places[columns] = np.arange(1, len(columns) + 1)  # a repeated column keeps one of them
+            cells = lines, places[columns]
         for buffer, values in zip(buffers, versions, strict=True):
             buffer[cells] = values[stored]
-        yield rows, [buffer[: rows.stop - rows.start] for buffer in buffers]
+        yield rows, [buffer[: rows.stop - rows.start] for buffer in buffers], places
         for buffer in buffers:
             buffer[cells] = 0
+        if places is not None:
+            places[columns] = 0

@@ -89,14 +89,31 @@ class _Walk(NamedTuple):
 
 
 @inline
+def _features_at(walk: _Walk, links: Vector) -> Vector:
+    return (links >> FEATURE_SHIFT) & ((1 << walk.feature_bits) - 1)
+
+
+@inline
+def _note_cells(walk: _Walk, i: int, columns: Vector) -> None:
+    row_starts = load(walk.pool, _ROW + i, STEP) * walk.features.row_step
+    store(walk.pool, _CELL + i, row_starts + columns * walk.features.feature_step)
+
+
+@inline
 def _arrive(walk: _Walk, i: int, posts: Vector) -> None:
     """Note the signposts that STEP rows have come to."""
-    pool, links = walk.pool, convert(posts, np.uint32)
-    features = (links >> FEATURE_SHIFT) & ((1 << walk.feature_bits) - 1)
-    store(pool, _LINK + i, links)
-    store(pool, _TEST + i, convert(posts >> 32, np.uint32))
-    row_starts = load(pool, _ROW + i, STEP) * walk.features.row_step
-    store(pool, _CELL + i, row_starts + features * walk.features.feature_step)
+    links = convert(posts, np.uint32)
+    store(walk.pool, _LINK + i, links)
+    store(walk.pool, _TEST + i, convert(posts >> 32, np.uint32))
+    _note_cells(walk, i, _features_at(walk, links))
+
+
+@routine
+def _note_packed_cells(walk: _Walk, n_active: int) -> None:
+    """A pass of its own, since a branch in `_arrive` would slow all other matrices."""
+    for i in range(0, n_active, STEP):
+        store(walk.pool, _CELL + i, _features_at(walk, load(walk.pool, _LINK + i, STEP)))
+        _note_cells(walk, i, gather(walk.features.columns, walk.pool, _CELL + i, STEP))
 
 
 @routine
@@ -209,6 +226,8 @@ def descend(
         for field in range(0, _ENTRY, _SPAN):  # spare lanes rest at place 0, which is like a leaf
             store(pool, field + n_active, splat(np.uint32(0), STEP))
         for _ in range(_STEPS_PER_ROUND):
+            if features.is_packed:
+                _note_packed_cells(walk, n_active)
             if walk.n_set_words:
                 for i in range(0, n_active, STEP):
                     _compare(walk, i, True, True)

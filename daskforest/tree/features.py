@@ -1,6 +1,7 @@
 """The matrix that traversal reads: float32 in C order, so that a row takes few cache lines.
 
 Sparse rows come in Fortran order. Most of them take the same long path, and so read the same lines.
+If they are very wide, they are *packed*: the features that they lack all share one column of zeros.
 
 A float64 that has no equal among them is rounded and made odd. Next to a threshold, an odd value may be
 on the wrong side, and there traversal reads the original.
@@ -11,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from daskforest.tree.compiler import inline, kernel
-from daskforest.tree.pointers import Pointer, advance, frozen, pointer
+from daskforest.tree.pointers import Pointer, advance, frozen, pointer, signed
 from daskforest.tree.simd import view
 
 MAX_RUN_CELLS = 2**32  # traversal numbers them in 32 bits
 _LARGEST = float(np.finfo(np.float32).max)
 _BAND = 64  # rows that are transposed together
-_NO_ORIGINAL = frozen(np.zeros(1))
+_NO_ORIGINAL, _NOT_PACKED = frozen(np.zeros(1)), np.zeros(1, np.uint32)
 
 
 class Features(NamedTuple):
@@ -30,6 +31,8 @@ class Features(NamedTuple):
     original_row_step: int
     original_feature_step: int
     is_rounded: bool
+    columns: np.ndarray  # of each feature, in both matrices
+    is_packed: bool  # if not, a feature's column has its number
 
 
 def _strided(matrix: np.ndarray) -> tuple[np.ndarray, int, int]:
@@ -47,23 +50,27 @@ def narrowed(matrix: np.ndarray) -> tuple[np.ndarray, bool]:
     return narrow, _narrow_all(*_strided(matrix), narrow)
 
 
-def features_of(matrix: np.ndarray, narrow: np.ndarray, is_rounded: bool) -> Features:
+def features_of(
+    matrix: np.ndarray, narrow: np.ndarray, is_rounded: bool, columns: np.ndarray | None = None
+) -> Features:
     """Given a float matrix of at least one row, and the same `narrowed`."""
     if matrix.size > MAX_RUN_CELLS:
         raise ValueError(
             f"A partition may hold at most {MAX_RUN_CELLS:,} values here. Use smaller ones."
         )
     original = _strided(matrix) if is_rounded else (_NO_ORIGINAL, 0, 0)
-    return Features(len(narrow), *_strided(narrow), *original, is_rounded)
+    packing = (_NOT_PACKED, False) if columns is None else (columns, True)
+    return Features(len(narrow), *_strided(narrow), *original, is_rounded, *packing)
 
 
 @inline
 def exact_value(features: Features, row: int, feature: int) -> float:
+    column = signed(features.columns[feature]) if features.is_packed else feature
     if features.is_rounded:
         return features.original[
-            row * features.original_row_step + feature * features.original_feature_step
+            row * features.original_row_step + column * features.original_feature_step
         ]
-    return features.narrow[row * features.row_step + feature * features.feature_step]
+    return features.narrow[row * features.row_step + column * features.feature_step]
 
 
 @inline

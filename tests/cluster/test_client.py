@@ -2,6 +2,7 @@
 
 import _thread
 import io
+import logging
 import pickle
 import subprocess
 import sys
@@ -9,10 +10,13 @@ import time
 from collections import Counter
 
 import cloudpickle
+import dask
+import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from distributed import Client, LocalCluster, get_task_stream
 from sklearn.base import clone
 
@@ -45,6 +49,18 @@ def test_parquet_on_a_cluster_gives_the_local_forest(expected, client, tmp_path)
     assert model.score(data, data.y) == expected.score(FRAME, LABELS)
     assert model.predict(data).compute().tolist() == expected.predict(FRAME).tolist()
     np.testing.assert_array_equal(model.oob_decision_function_, expected.oob_decision_function_)
+
+
+def test_sparse_tables_stay_sparse_on_a_cluster(client, caplog):
+    caplog.set_level(logging.INFO, "daskforest")
+    X = scipy.sparse.random_array((600, 3000), density=0.005, format="csr", rng=0)
+    y, model = X.sum(axis=1), RandomForestRegressor(3, max_features=40, random_state=0)
+    chunked = da.from_array(scipy.sparse.csr_matrix(X), (250, -1), asarray=False)
+    with dask.config.set(scheduler="threads"):
+        local = clone(model).fit(X, y)
+    for table in X, chunked:
+        assert_same_forest(model.fit(table, y), local)
+    assert caplog.text.count("mostly zeros") == 3
 
 
 def test_every_worker_grows_trees_and_the_model_outlives_the_cluster(expected, tmp_path):

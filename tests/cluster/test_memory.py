@@ -93,6 +93,16 @@ def test_summed_histograms_give_the_same_forest(case, logged):
     )
 
 
+def test_summed_histograms_draw_the_same_of_very_many_features(logged):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 1100)) * (rng.random(1100) < 0.5)
+    model, y = regressor(max_features=5, max_depth=4), X.sum(axis=1)
+    with budget("3MB"):
+        found = clone(model).fit(X, y)
+    assert "histograms summed over partitions" in logged.text
+    assert_same_forest(found, model.fit(X, y))
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_awkward_tables_give_the_same_forest(seed):
     """Sorted rows, empty partitions, constant and nearly empty columns, and rare classes."""

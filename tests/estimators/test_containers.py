@@ -11,9 +11,11 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse
+import sklearn
 import xarray as xr
 
 from daskforest import RandomForestClassifier, RandomForestRegressor
+from daskforest.inspection import permutation_importance, shap_values
 
 rng = np.random.default_rng(0)
 COLUMNS = {
@@ -80,6 +82,27 @@ def test_sparse_equals_dense(store, marked, monkeypatch):
     np.testing.assert_array_equal(sparse.oob_prediction_, dense.oob_prediction_)
     chunked = da.from_array(X, chunks=(100, 20)).map_blocks(scipy.sparse.csr_matrix)
     np.testing.assert_array_equal(dense.predict(chunked).compute(), dense.predict(X))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_very_wide_sparse_rows_get_the_answers_of_dense_ones(dtype, monkeypatch):
+    monkeypatch.setattr("daskforest.table.sparse._CACHED_CELLS", 1)
+    X = np.zeros((300, 1500), dtype)
+    X[:, ::100] = rng.normal(size=(300, 15)) * (rng.random((300, 15)) < 0.2)
+    X[np.arange(300), rng.integers(1500, size=300)], X[::40, 100] = 0.1, np.nan
+    y, sparse = np.nan_to_num(X).sum(axis=1), scipy.sparse.csr_array(X)
+    model = RandomForestRegressor(8, quantiles=True, oob_score=True, random_state=0).fit(sparse, y)
+    assert model.oob_score_ == sklearn.clone(model).fit(X, y).oob_score_
+    for ask in (
+        model.predict,
+        model.apply,
+        model.predict_interval,
+        lambda rows: (
+            permutation_importance(model, rows, y, n_repeats=1, random_state=0).importances
+        ),
+        lambda rows: shap_values(model, rows[:20]).values,
+    ):
+        np.testing.assert_array_equal(ask(sparse), ask(X))
 
 
 def test_infinity_in_a_sparse_matrix_is_refused():
