@@ -16,6 +16,7 @@ from daskforest.table.binning import Binned
 from daskforest.table.fingerprint import Fingerprint
 from daskforest.tree.building import Grower
 from daskforest.tree.nodes import Tree
+from daskforest.tree.rarities import SparseCodes, index_of
 from daskforest.tree.recipe import Recipe, Rows, Rules
 from daskforest.tree.sampling import Bagging
 from daskforest.tree.thresholds import Edges
@@ -28,13 +29,14 @@ _ROWS_PER_RUN = 20_000  # a thread takes several tiny trees at once
 
 
 @cache
-def compile_grower(code_type: type, edge_type: str) -> None:
+def compile_grower(code_type: type, edge_type: str, is_sparse: bool) -> None:
     """Compile in the caller's process, where the notice is seen. Workers nearby load the result."""
     rows = Rows(np.ones((1, 1), code_type), np.zeros(1, np.uint16), None, None)
     edges = Edges(np.zeros(1, edge_type), np.arange(2), np.ones(1, np.uint8))
     bagging = Bagging("bootstrap", 0, (1,), 1)
     recipe = Recipe(Rules("gini", 1, 1), bagging, edges, np.zeros(1, np.int32), 1, 1, 0)
-    Grower(recipe, rows).tree(0)
+    index = index_of(SparseCodes.of(rows.codes, rows.codes[0])) if is_sparse else None
+    Grower(recipe, rows, index).tree(0)
 
 
 def _grow(

@@ -151,6 +151,6 @@ class Fit:
             plan = make_plan(recipe, self.n_rows, n_stored, no_rows, budget, on_cluster)
             if not plan.is_sparse:
                 _check_sparse_size(data.X)
-            compile_grower(binner.code_type, binner.edges.values.dtype.name)
+            compile_grower(binner.code_type, binner.edges.values.dtype.name, plan.is_sparse)
             self._table = BinnedTable(self.partitions, binner, plan), plan, no_rows
         return self._table

@@ -77,7 +77,7 @@ class Grower:
             make_sources(recipe.rules, rows.codes, by_row, rarities is shortcut),
             rarities,
             make_excerpts(rarities),
-            make_lists(rarities, recipe.width + 2),
+            make_lists(rarities, recipe.width + 2) if rarities is shortcut else None,
         )
         self._node, self._used, self._room = (
             np.zeros(1, NODE)[0],

@@ -35,7 +35,7 @@ class Excerpts(NamedTuple):
 class Excerpt(NamedTuple):
     """What a node's search reads. It exists only in compiled code."""
 
-    n_features: int  # in the table; 0 if there is no index
+    n_features: int  # in the table
     has_missing: bool
     usual: Pointer
     spans: Pointer

@@ -63,12 +63,12 @@ def _cut(
     sources: Sources,
     rarities: Rarities,
     excerpts: Excerpts,
-    lists: Lists,
+    lists: Lists | None,
     draft: Draft,
     used: Record,
 ) -> bool:
     """Split the node if a cut is worth it, and queue its children."""
-    if rarities.n_features:
+    if lists is not None:
         make_excerpt(work, settings, node, rarities, excerpts)
         block, excerpt = 0, excerpt_of(rarities, excerpts, node.source)
     else:
@@ -119,7 +119,7 @@ def grow_nodes(
     source_arrays: Sources,
     rarity_arrays: Rarities,
     excerpt_arrays: Excerpts,
-    list_arrays: Lists,
+    list_arrays: Lists | None,
     draft_arrays: Draft,
     used: Record,
     room: Record,

@@ -36,7 +36,9 @@ def pointer(_typing: Any, array: Any) -> Any:
 
 @intrinsic
 def pointers(_typing: Any, bundle: Any) -> Any:
-    """The same named tuple, with a pointer in place of each array of numbers."""
+    """The same named tuple, with a pointer in place of each array of numbers. None stays None."""
+    if bundle == types.none:
+        return bundle(bundle), lambda _c, _b, _s, args: args[0]
     members = [types.CPointer(kind.dtype) if _is_plain_array(kind) else kind for kind in bundle]
     result = types.BaseTuple.from_types(members, bundle.instance_class)
 

@@ -74,7 +74,7 @@ def find_rare_codes(table: np.ndarray, room: int) -> SparseCodes | None:
 
 
 class Rarities(NamedTuple):
-    n_features: int  # 0 if there is no index
+    n_features: int
     has_missing: bool
     usual: np.ndarray
     # By feature

@@ -1,4 +1,7 @@
-"""The split finder: draw a node's features, and search them SLOTS at a time."""
+"""The split finder: draw a node's features, and search them SLOTS at a time.
+
+`lists` is None unless the table is indexed. Numba then drops those branches before it compiles them.
+"""
 
 from daskforest.tree.arithmetic import INFINITY
 from daskforest.tree.bounds import is_hopeless
@@ -75,7 +78,7 @@ def _take_feature(work: Work, settings: Record, node: Record, feature: int, slot
 
 @inline
 def _search_slots(
-    work: Work, settings: Record, node: Record, lists: Lists, is_listed: bool, width: int
+    work: Work, settings: Record, node: Record, lists: Lists | None, width: int
 ) -> None:
     """Bin, sum and scan the first `width` slots."""
     n_rows, limit, slots = node.n_rows, bin_limit(settings, node), work.slots
@@ -92,7 +95,7 @@ def _search_slots(
         for slot in range(width):
             codes, ranks = slot_codes(work, settings, slot), slot_bins(work, settings, slot)
             bin_as_is(work, slot, N_BUFFERS + slot)
-            n_codes = lists.lengths[slot] + 1 if is_listed else n_rows
+            n_codes = lists.lengths[slot] + 1 if lists is not None else n_rows
             if compare:
                 rank_by_comparing(codes, n_codes, ranks)
                 n_bins = max(n_bins, n_codes)
@@ -107,10 +110,10 @@ def _search_slots(
                 n_unordered += 1
             else:
                 found = bin_evenly(work, node, slot, limit)
-                if is_listed:
+                if lists is not None:
                     found = rank_bins(work, settings, lists, slot, found)
                 n_bins = max(n_bins, found)
-        if is_listed:
+        if lists is not None:
             fill_from_lists(work, settings, node, lists, n_bins, width)
         else:
             fill_histogram(work, settings, node, work.histogram, n_bins, 0, width)
@@ -120,9 +123,9 @@ def _search_slots(
         slot, last_bin = scan_histogram(work, settings, node, n_bins, width)
         if slot >= 0:
             winner, node.cut = slot, last_code_of_bin(work, slot, last_bin)
-            if compare | sort | is_listed:
+            if compare | sort | (lists is not None):
                 codes, ranks = slot_codes(work, settings, slot), slot_bins(work, settings, slot)
-                n_codes = lists.lengths[slot] + 1 if is_listed else n_rows
+                n_codes = lists.lengths[slot] + 1 if lists is not None else n_rows
                 node.cut = last_code_of_rank(codes, ranks, n_codes, last_bin)
         skip += window
         if skip + 1 >= n_distinct:
@@ -155,23 +158,23 @@ def find_split(
     source: Pointer,
     stride: int,
     excerpt: Excerpt,
-    lists: Lists,
+    lists: Lists | None,
 ) -> None:
     """Record in the node its best cut among `max_features` features that vary in it."""
     forget_cut(node)
     assign_lanes(work, settings, node)
-    n_rows, n_missing, is_listed = node.n_rows, settings.max_features, excerpt.n_features > 0
+    n_rows, n_missing = node.n_rows, settings.max_features
     # With missing values or windows, ties depend on which features share a scan, so all must take part.
     may_skip = (settings.score == SQUARES) & (settings.max_bins > 0) & (not excerpt.has_missing)
     base = 0.0
-    if is_listed:
+    if lists is not None:
         enter_node(work, settings, node, lists)
         base = node_score(work, settings, node)
     n_drawn = n_candidates = candidate = width = 0
     while True:
         if candidate == n_candidates:
             candidate = 0
-            if is_listed:
+            if lists is not None:
                 n_drawn, n_candidates = draw_present(
                     work, settings, node, excerpt, n_drawn, n_missing
                 )
@@ -180,7 +183,7 @@ def find_split(
         if n_candidates:
             feature, is_skipped = work.candidates[candidate], False
             candidate += 1
-            if is_listed:
+            if lists is not None:
                 n_listed, places = (
                     list_rows(excerpt, lists, feature, width),
                     slot_places(lists, width),
@@ -204,11 +207,11 @@ def find_split(
             n_missing -= varies
         done = (n_missing == 0) | (n_candidates == 0)
         if (width == SLOTS) | ((done | (n_rows == 2)) & (width > 0)):
-            _search_slots(work, settings, node, lists, is_listed, width)
+            _search_slots(work, settings, node, lists, width)
             width = 0
             done |= _is_unbeatable(settings, node)
         if done:
             break
     undo_draws(work, settings, n_drawn)
-    if is_listed & (node.feature >= 0):
+    if lists is not None and node.feature >= 0:
         spread_best_codes(work, settings, node, excerpt, lists)
