@@ -31,7 +31,7 @@ _ALL_ROWS, _NO_SUMS, _NO_LEAVES = (
 
 # Each tree takes a run of rows in turn. Small trees stay in the cache, so the run should too; a large
 # tree is read from memory for each run, so the run should be long.
-_TREE_BYTES_PER_RUN_CELL, _LEAST_RUN_CELLS, _LEAST_RUN_ROWS = 2, 2**17, 256
+_RUN_CELLS_PER_NODE, _LEAST_RUN_CELLS, _LEAST_RUN_ROWS = 20, 2**17, 256
 
 
 class Training(NamedTuple):
@@ -175,7 +175,7 @@ class Forest:
     def _run_rows(self) -> int:
         if self._is_stored:
             return MAX_RUN_CELLS // self.schema.n_features
-        n_cells = self.nbytes // max(self.n_trees, 1) // _TREE_BYTES_PER_RUN_CELL
+        n_cells = _RUN_CELLS_PER_NODE * self.n_nodes // max(self.n_trees, 1)
         return max(max(n_cells, _LEAST_RUN_CELLS) // self.schema.n_features, _LEAST_RUN_ROWS)
 
     @cached_property

@@ -23,6 +23,7 @@ from daskforest.tree.pointers import (
     local_buffer,
     pointer,
     pointers,
+    prefetch,
     retype,
     signed,
 )
@@ -32,8 +33,11 @@ from daskforest.tree.signposts import (
     SPLITS,
     VALUES,
     Routes,
+    first_place,
     reference_at,
 )
+
+_FETCHED_PER_ROW, _MOST_FETCHED, _LINE = 32, 2**18, 8  # signposts
 
 
 @inline
@@ -63,6 +67,15 @@ def leaf_reached(routes: Routes, tree: int, reached: Pointer, i: int) -> int:
     return ~reference_at(splits, n_splits, signed(reached[REACHED_PLACES + i]))
 
 
+@inline
+def _fetch_tree(routes: Routes, tree: int, n_rows: int) -> None:
+    """Where the rows will visit most of a tree, reading it in order is faster than by their misses."""
+    first, stop = first_place(routes.starts, tree), first_place(routes.starts, tree + 1)
+    if stop - first <= min(_FETCHED_PER_ROW * n_rows, _MOST_FETCHED):
+        for place in range(first, stop, _LINE):
+            prefetch(routes.signposts, place)
+
+
 class Choice(NamedTuple):
     """Trees `first:stop` of a group. Tree `first + t` takes row r if `marks[t * step + r]`."""
 
@@ -87,6 +100,7 @@ def route_rows(
     for tree in range(choice.first, choice.stop):
         values = advance(routes.values, routes.starts[tree * N_FIELDS + VALUES] * width)
         marks = advance(pointer(choice.marks), (tree - choice.first) * choice.step)
+        _fetch_tree(routes, tree, features.n_rows)
         for first in range(0, features.n_rows, BATCH):
             n_batch, stop = 0, min(first + BATCH, features.n_rows)
             if len(choice.marks):
