@@ -10,10 +10,22 @@ from typing import NamedTuple
 import numpy as np
 
 from daskforest.tree.compiler import inline, kernel
-from daskforest.tree.pointers import Pointer, advance, frozen, pointer, pointers
+from daskforest.tree.compress import compress
+from daskforest.tree.layout import STEP
+from daskforest.tree.pointers import (
+    Pointer,
+    advance,
+    bit_count,
+    frozen,
+    pointer,
+    pointers,
+    prefetch,
+)
+from daskforest.tree.simd import as_bits, first_lanes, gather, load, store
 
 _FIRST_CHECK = 2048  # mates tallied before the first try to stop; then after each doubling
 _TREES_PER_TALLY = 4  # comparing two rows' leaves in this many trees costs as much as one tally
+_MOST_FETCHED, _LINE = 256, 16  # a leaf's members
 
 
 class LeafIndex(NamedTuple):
@@ -22,7 +34,7 @@ class LeafIndex(NamedTuple):
     positions: np.ndarray  # each row's position in the user's table
     leaves: np.ndarray  # rows x trees, numbered through all the trees
     starts: np.ndarray  # where each leaf begins in `members`
-    members: np.ndarray
+    members: np.ndarray  # padded to allow a whole last STEP
 
 
 @kernel
@@ -36,14 +48,19 @@ def index_leaves(*blocks: np.ndarray) -> LeafIndex:
     """From blocks of trees x rows, in which each tree numbers its own leaves."""
     positions = np.argsort(np.concatenate([block[0] for block in blocks]), kind="stable")
     shape = len(blocks[0]), len(positions)
-    leaves, members, sizes, n_leaves = np.empty(shape, np.int32), np.empty(shape, np.int32), [], 0
+    leaves, members, sizes, n_leaves = (
+        np.empty(shape, np.int32),
+        np.zeros(shape[0] * shape[1] + STEP, np.uint32),
+        [],
+        0,
+    )
     for tree in range(len(leaves)):
         own = np.concatenate([block[tree] for block in blocks])[positions]
         sizes.append(np.bincount(own))
-        _list_members(own, np.cumsum(sizes[-1]) - sizes[-1], members[tree])
+        _list_members(own, np.cumsum(sizes[-1]) - sizes[-1], members[tree * shape[1] :])
         leaves[tree], n_leaves = own + n_leaves, n_leaves + len(sizes[-1])
     starts = np.cumsum(np.concatenate([[0], *sizes]))
-    return LeafIndex(positions, leaves.T.copy(), starts, members.ravel())
+    return LeafIndex(positions, leaves.T.copy(), starts, members)
 
 
 @inline
@@ -65,6 +82,18 @@ def _shared(leaves: Pointer, n_trees: int, row: int, other: int) -> int:
     return count
 
 
+@inline
+def _tally(mates: Pointer, n_mates: int, tallies: Pointer, met: Pointer, n_met: int) -> int:
+    """Count a leaf's rows, and add the new ones to `met`. Apart, neither loop waits for the other."""
+    for i in range(0, n_mates, STEP):
+        is_new = as_bits((gather(tallies, mates, i, STEP) == 0) & first_lanes(n_mates - i, STEP))
+        store(met, n_met, compress(load(mates, i, STEP), is_new))
+        n_met += bit_count(is_new)
+    for i in range(n_mates):
+        tallies[mates[i]] += 1
+    return n_met
+
+
 @kernel
 def _search(
     arrays: LeafIndex,
@@ -82,14 +111,14 @@ def _search(
         best, scores = advance(pointer(neighbours), query * k), advance(pointer(counts), query * k)
         total = 0
         for tree in range(n_trees):
-            total += index.starts[leaves[tree] + 1] - index.starts[leaves[tree]]
+            start, stop = index.starts[leaves[tree]], index.starts[leaves[tree] + 1]
+            total += stop - start
+            for place in range(start, min(stop, start + _MOST_FETCHED), _LINE):
+                prefetch(index.members, place)
         tallies[row], n_met, done, next_check = 1, 0, 0, _FIRST_CHECK  # so it never meets itself
         for tree in range(n_trees):
             start, stop = index.starts[leaves[tree]], index.starts[leaves[tree] + 1]
-            for place in range(start, stop):
-                met[n_met] = mate = index.members[place]
-                n_met += tallies[mate] == 0
-                tallies[mate] += 1
+            n_met = _tally(advance(index.members, start), stop - start, tallies, met, n_met)
             done, n_left = done + stop - start, n_trees - 1 - tree
             if n_left and (done < next_check or total < 2 * done):
                 continue
@@ -124,7 +153,10 @@ def nearest(index: LeafIndex, rows: slice, k: int) -> tuple[np.ndarray, np.ndarr
     leaves, n_rows = index.leaves[rows], len(index.positions)
     order = np.argsort(index.starts[leaves + 1] - index.starts[leaves], axis=1, kind="stable")
     neighbours, counts = np.empty((2, len(leaves), k), np.int32)
-    scratch = np.zeros(n_rows, np.int32), np.empty(n_rows + 1, np.int32)
+    scratch = (
+        np.zeros(n_rows, np.min_scalar_type(leaves.shape[1] + 1)),
+        np.empty(n_rows + STEP, np.uint32),
+    )
     by_size = np.take_along_axis(leaves, order, axis=1)
     _search(LeafIndex(*map(frozen, index)), rows.start, by_size, *scratch, neighbours, counts)
     return index.positions[rows], np.where(neighbours < 0, -1, index.positions[neighbours]), counts
