@@ -22,6 +22,7 @@ def sections(data):
         "shapes": [],
         "cluster_peers": [data],
         "interfaces": [],
+        "shapes_by_interface": [],
         "columns": [data, "--trees", 64],
         "costs": [data],
         "command_line": [data],

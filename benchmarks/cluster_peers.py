@@ -13,18 +13,21 @@ import joblib
 import numpy as np
 import pandas as pd
 import sklearn.ensemble
-from distributed import Client
 
 import daskforest
-from benchmarks.workloads import N_THREADS, in_new_process, load, print_header, print_row, timed
+from benchmarks.workloads import (
+    N_THREADS,
+    in_new_process,
+    load,
+    print_header,
+    print_row,
+    timed,
+    two_workers,
+)
 
 N_TREES = 8
 LEAF_ROWS = {"covertype": 1, "noisy": 50}
 JAVA_MEMORY_GB, WARM_ROWS = 14, 5000
-
-
-def local_cluster():
-    return Client(n_workers=N_THREADS, threads_per_worker=1, dashboard_address="127.0.0.1:0")
 
 
 def warm_and_fit(workload, library):
@@ -33,13 +36,13 @@ def warm_and_fit(workload, library):
 
 
 def on_dask(workload, _scratch):
-    with local_cluster():
+    with two_workers():
         model, seconds = warm_and_fit(workload, daskforest)
     return seconds, model.predict(workload.X_test)
 
 
 def on_joblib(workload, _scratch):
-    with local_cluster(), joblib.parallel_config(backend="dask"):
+    with two_workers(), joblib.parallel_config(backend="dask"):
         model, seconds = warm_and_fit(workload, sklearn.ensemble)
     return seconds, model.predict(workload.X_test)
 

@@ -10,11 +10,12 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import sklearn.ensemble
-from distributed import Client
+from distributed import get_task_stream
 
 import daskforest
 from benchmarks.workloads import (
@@ -27,6 +28,7 @@ from benchmarks.workloads import (
     print_row,
     read_table,
     timed,
+    two_workers,
 )
 
 
@@ -63,7 +65,7 @@ def compiling(_folder):
 
 
 def cluster(folder):
-    """Covertype from 8 Parquet files, with enough trees for a fit of over 10 s."""
+    """Covertype from 8 Parquet files, with enough trees for a fit of over 10 s. Best of two."""
     table, target, _ = read_table(folder, "covertype")
     model = daskforest.RandomForestClassifier(200, n_jobs=N_THREADS, random_state=0)
     with tempfile.TemporaryDirectory() as scratch:
@@ -73,19 +75,47 @@ def cluster(folder):
 
         def run():
             daskforest.RandomForestClassifier(4).fit(X, y).predict(X).compute()  # warms up
-            fit, longer = timed(model.fit, X, y)[1], dd.concat([X] * 4)
+            fit, longer = timed(model.fit, X, y)[1], dd.concat([X] * 5)
             return fit, *(
                 timed(lambda r: model.predict(r).compute(), rows)[1] for rows in (X, longer)
             )
 
-        threads = run()
-        with Client(n_workers=N_THREADS, threads_per_worker=1, dashboard_address="127.0.0.1:0"):
-            workers = run()
+        def run_on_both():
+            threads = run()
+            with two_workers():
+                return threads, run()
+
+        threads, workers = np.min([run_on_both() for _ in range(2)], axis=0)
     print_header("Covertype from Parquet", "2 threads, s", "2 workers, s", "Ratio")
     for stage, local, remote in zip(
-        ("Fit", "Predict", "Predict four times the rows"), threads, workers, strict=True
+        ("Fit", "Predict", "Predict five times the rows"), threads, workers, strict=True
     ):
         print_row(stage, f"{local:.1f}", f"{remote:.1f}", f"{remote / local:.2f}")
+
+
+def small_jobs(_folder):
+    """What a cluster adds to a job of 1,000 rows in 4 partitions, beside tasks that do nothing."""
+    X, y = noisy(1000)
+    data = dd.from_pandas(pd.DataFrame(X).add_prefix("x").assign(y=y), 4)
+    X, y, model = data.drop(columns="y"), data.y, daskforest.RandomForestClassifier(32)
+    calls = {
+        "fit": lambda: model.fit(X, y),
+        "predict": lambda: model.predict(X).compute(),
+        "score": lambda: model.score(X, y),
+    }
+    threads = [timed(call, seconds=1)[1] for call in calls.values()]
+    print_header("1,000 rows", "Tasks", "2 threads, ms", "As many empty tasks", "2 workers, ms")
+    with two_workers():
+        for (name, call), local in zip(calls.items(), threads, strict=True):
+            with get_task_stream() as stream:
+                call()
+            remote, n_tasks = timed(call, seconds=2)[1], len(stream.data)
+            empty = timed(_run_empty_tasks, n_tasks, seconds=1)[1]
+            print_row(f"`{name}`", n_tasks, *(f"{s * 1e3:.0f}" for s in (local, empty, remote)))
+
+
+def _run_empty_tasks(count):
+    dask.compute(*(dask.delayed(int)() for _ in range(count)))
 
 
 def model_file(folder):
@@ -139,7 +169,8 @@ def small_calls(folder):
 
 
 def main():
-    sections = {f.__name__: f for f in (breiman, compiling, cluster, model_file, small_calls)}
+    parts = breiman, compiling, cluster, small_jobs, model_file, small_calls
+    sections = {part.__name__: part for part in parts}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", nargs="+", choices=sections, default=sections)

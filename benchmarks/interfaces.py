@@ -5,21 +5,20 @@ python -m benchmarks.interfaces
 
 import argparse
 import tempfile
+import tracemalloc
 import warnings
 from contextlib import nullcontext
 from pathlib import Path
 
 import dask
 import dask.dataframe as dd
-import numpy as np
 import pandas as pd
-from distributed import Client
 from matplotlib import pyplot
 from sklearn.datasets import make_friedman1
 
 import daskforest
 from benchmarks.command_line import DASKFOREST, keep_bytecode, measure
-from benchmarks.workloads import N_THREADS, in_new_process, print_header, print_row, timed
+from benchmarks.workloads import brief, in_new_process, print_header, print_row, timed, two_workers
 from daskforest import export, inspection
 
 SIZES, N_PARTITIONS = (1_000, 50_000, 500_000), 4
@@ -67,20 +66,45 @@ def finish(call):
     return result.compute() if dask.is_dask_collection(result := call()) else result
 
 
-def time_interface(paths, training, interface):
+def scheduler_for(interface):
+    return two_workers() if interface == "2 workers" else nullcontext()
+
+
+def seconds_of(call):
+    return timed(finish, call, seconds=0.3)[1]
+
+
+def megabytes_of(call):
+    """The peak of what Python and NumPy allocate."""
+    tracemalloc.start()
+    finish(call)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 2**20
+
+
+def measure_interface(cost_of, paths, training, interface):
     warnings.filterwarnings("ignore", "Sending large graph")
-    options = {"n_workers": N_THREADS, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
-    with Client(**options) if interface == "2 workers" else nullcontext():
+    with scheduler_for(interface):
         kinds = {}, {"quantiles": True}, {"max_depth": 3}
         models = [forest(**kind).fit(*read(training, interface)) for kind in kinds]
         runs = [
             {
-                name: timed(finish, call, seconds=0.3)[1]
+                name: cost_of(call)
                 for name, call in calls_on(*read(path, interface), *models).items()
             }
-            for path in [paths[0], *paths]
+            for path in paths
         ]
     return runs[1:]  # the first warms up
+
+
+def print_interfaces(title, cost_of, paths, training, interfaces):
+    given = cost_of, paths, training
+    found = [in_new_process(measure_interface, *given, interface) for interface in interfaces]
+    sizes = " / ".join(f"{int(path.name):,}" for path in paths[1:])
+    print_header(f"{title} for {sizes} rows", *interfaces)
+    for name in found[0][0]:
+        print_row(f"`{name}`", *(by_size(runs, name) for runs in found))
 
 
 def time_model_calls(path):
@@ -104,7 +128,7 @@ def time_models(paths):
 
 
 def by_size(runs, name):
-    return " / ".join(np.format_float_positional(run[name], 2, False, False, "-") for run in runs)
+    return brief(run[name] for run in runs)
 
 
 def time_commands(path):
@@ -128,12 +152,8 @@ def main():
         for path, size in zip(paths, SIZES, strict=True):
             in_new_process(write_table, path, size)
         in_new_process(write_table, training := Path(scratch, "training"), SIZES[1], 1)
-        found = [in_new_process(time_interface, paths, training, kind) for kind in INTERFACES]
-        print_header(
-            "Seconds for " + " / ".join(f"{size:,}" for size in SIZES) + " rows", *INTERFACES
-        )
-        for name in found[0][0]:
-            print_row(f"`{name}`", *(by_size(runs, name) for runs in found))
+        print_interfaces("Seconds", seconds_of, [paths[0], *paths], training, INTERFACES)
+        print_interfaces("Peak MB", megabytes_of, paths, training, ("NumPy", "Dask threads"))
         runs = in_new_process(time_models, paths)
         print_header("With a forest grown on those rows", "Seconds")
         for name in runs[0]:

@@ -123,3 +123,14 @@ def print_header(*names):
     print()
     print_row(*names)
     print("|---" * len(names) + "|")
+
+
+def brief(figures):
+    """Each to two significant digits."""
+    return " / ".join(np.format_float_positional(f, 2, False, False, "-") for f in figures)
+
+
+def two_workers():
+    from distributed import Client
+
+    return Client(n_workers=N_THREADS, threads_per_worker=1, dashboard_address="127.0.0.1:0")

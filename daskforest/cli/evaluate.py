@@ -56,10 +56,10 @@ def labelled_data(
 ) -> list[Any]:
     """X, y and the column of each role, or None, for the rows that have a target."""
     features = feature_names(model.schema_, source, (target, *roles))
-    frame = source.select([*features, target, *filter(None, roles)]).to_frame()
-    found = survey_target(runner, frame, target)
+    selection = source.select([*features, target, *filter(None, roles)])
+    found = survey_target(runner, selection, target)
     if found.n_missing:
         note(f"Evaluating without the {found.n_missing:,} rows that have no {target}.")
-    rows = labelled_rows(frame, target, found, classify=False)
+    rows = labelled_rows(selection.to_frame(), target, found, classify=False)
     X = as_features(rows, features, model.schema_)
     return [X, rows[target], *(rows[role] if role else None for role in roles)]

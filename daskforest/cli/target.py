@@ -6,6 +6,7 @@ import pandas as pd
 
 from daskforest.cluster.partitions import Partitions
 from daskforest.cluster.runner import Runner
+from daskforest.io.source import Selection
 from daskforest.table.columns import NUMERIC, blaming
 from daskforest.table.part import Part
 from daskforest.table.storage import Meaning, is_categorical, meanings_of
@@ -26,9 +27,10 @@ class Target(NamedTuple):
         return self.meanings == {Meaning.NUMBER} and all(value % 1 == 0 for value in self.values)
 
 
-def survey_target(runner: Runner, frame: Any, name: str) -> Target:
-    """One pass over a column of a lazy frame. It is an error if no row has a value."""
-    target = Partitions(runner, frame[[name]]).reduce("read-target", _survey, _add)
+def survey_target(runner: Runner, selection: Selection, name: str) -> Target:
+    """One pass that reads just this column. It is an error if no row has a value."""
+    column = selection.only(name).to_frame()
+    target = Partitions(runner, column).reduce("read-target", _survey, _add)
     if not target.n_rows:
         raise ValueError("The data has no rows, or --filter leaves none.")
     if target.n_missing == target.n_rows:

@@ -155,7 +155,7 @@ def _fit_and_save(
 ) -> tuple[Any, dict[str, Any]]:
     """The model, and its out-of-bag evaluation if it has one."""
     frame, name = selection.to_frame(), arguments.target
-    target = survey_target(runner, frame, name)
+    target = survey_target(runner, selection, name)
     task, reason = choose_task(target, name, arguments.task)
     classify, n_rows = task == "classification", target.n_rows - target.n_missing
     _say(arguments, f"Task: {task} ({reason})")

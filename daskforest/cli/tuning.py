@@ -16,7 +16,7 @@ def held_out_rows(
     runner: Runner, selection: Selection, features: list[str], arguments: Namespace
 ) -> Any:
     frame, target, weight = selection.to_frame(), arguments.target, arguments.weight
-    rows = labelled_rows(frame, target, survey_target(runner, frame, target), classify=False)
+    rows = labelled_rows(frame, target, survey_target(runner, selection, target), classify=False)
     return rows[features], rows[target], rows[weight] if weight else None
 
 

@@ -28,6 +28,7 @@ from daskforest.table.part import Part, UnequalLengthsError, join_blocks, take_r
 
 _MOST_ROWS, _MOST_CELLS = 2**19, 2**25  # in one part of a table in memory
 _LEAST_WORK = 2**16  # cells; less is not worth a thread
+_MOST_OPTIMIZED_COLUMNS = 4096
 
 # Dask's tuning merges small files, differently for each selection of columns.
 _KEEP_PARTITIONS = {"optimization.tune.active": False}
@@ -165,11 +166,11 @@ class Partitions:
             import dask.dataframe as dd
 
             options = {"enforce_metadata": False, "align_dataframes": False}
-            with dask.config.set(_KEEP_PARTITIONS):
-                counts = {v.optimize(fuse=False).npartitions for v in given.values()}
+            optimize = _optimizer_for(X)
+            counts = {optimize(v, fuse=False).npartitions for v in given.values()}
             if len(counts) == 1:
                 packed = dd.map_partitions(pack, *given.values(), meta=(None, object), **options)
-                self._columns, self._paired_on_trust = [blocks_of(packed)], len(given) > 1
+                self._columns, self._paired_on_trust = [_blocks(optimize(packed))], len(given) > 1
                 return
         elif all(is_lazy(v) for v in given.values()) and not all(
             map(_known_lengths, given.values())
@@ -212,13 +213,28 @@ class Partitions:
         self._paired_on_trust = False
 
 
+def _optimizer_for(frame: Any) -> Callable[..., Any]:
+    """Dask's takes time in the square of the columns. A wide frame gains little, but for a filter."""
+    is_wide = frame.ndim == 2 and len(frame.columns) > _MOST_OPTIMIZED_COLUMNS
+    is_skipped = is_wide and all(type(step).__name__ != "Filter" for step in frame.expr.walk())
+
+    def optimize(collection: Any, fuse: bool = True) -> Any:
+        with dask.config.set(_KEEP_PARTITIONS):
+            return collection if is_skipped else collection.optimize(fuse)
+
+    return optimize
+
+
+def _blocks(collection: Any) -> Tasks:
+    with dask.config.set(_KEEP_PARTITIONS):
+        return Tasks(list(flatten(collection.__dask_keys__())), dict(collection.__dask_graph__()))
+
+
 def blocks_of(collection: Any) -> Tasks:
     """Arrays are not optimised: that would give each its own copy of a source that they share."""
-    if is_dask_frame(collection):
-        with dask.config.set(_KEEP_PARTITIONS):
-            collection = collection.optimize()
-            return Tasks(list(collection.__dask_keys__()), dict(collection.__dask_graph__()))
-    return Tasks(list(flatten(collection.__dask_keys__())), dict(collection.__dask_graph__()))
+    return _blocks(
+        _optimizer_for(collection)(collection) if is_dask_frame(collection) else collection
+    )
 
 
 def _known_lengths(values: Any) -> list[int]:

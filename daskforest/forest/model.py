@@ -145,6 +145,7 @@ class Forest:
         for group in self.groups:
             if isinstance(group, Group):
                 group.prepare_routes()
+        block = self.schema.as_stored(block)
         if not scipy.sparse.issparse(block):
             matrix = self.schema.encode(block)
             for start in range(0, len(matrix), self._run_rows):

@@ -52,10 +52,7 @@ class PieceReader:
         """The rows, and some of their columns as Arrow arrays, which may be the files' own text."""
         stored = pa.schema(self.stored_types)
         table = piece.read(stored.names) if piece else stored.empty_table()
-        # Unsafe only in that a large integer may round, where another file has floats.
-        spelt = {
-            name: table[name].cast(kind, safe=False) for name, kind in self.stored_types.items()
-        }
+        spelt = {name: _as_type(table[name], kind) for name, kind in self.stored_types.items()}
         typed = dict(spelt)
         for name, reading in self.readings.items():
             if name in spelt:
@@ -76,18 +73,24 @@ class PieceReader:
         return rows[self.names], copies
 
 
-def _to_pandas(columns: Mapping[str, Any]) -> pd.DataFrame:
-    def dtype_for(kind: pa.DataType) -> Any:
-        # NumPy's integers and booleans would change type in the pieces that have a gap.
-        tests = (
-            pa.types.is_floating,
-            pa.types.is_timestamp,
-            pa.types.is_duration,
-            pa.types.is_dictionary,
-        )
-        return None if any(test(kind) for test in tests) else pd.ArrowDtype(kind)
+def _as_type(values: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
+    # Unsafe only in that a large integer may round, where another file has floats.
+    return values if values.type == kind else values.cast(kind, safe=False)
 
-    return pa.table(dict(columns)).to_pandas(types_mapper=dtype_for, use_threads=False)
+
+def _dtype_for(kind: pa.DataType) -> Any:
+    # NumPy's integers and booleans would change type in the pieces that have a gap.
+    tests = (
+        pa.types.is_floating,
+        pa.types.is_timestamp,
+        pa.types.is_duration,
+        pa.types.is_dictionary,
+    )
+    return None if any(test(kind) for test in tests) else pd.ArrowDtype(kind)
+
+
+def _to_pandas(columns: Mapping[str, Any]) -> pd.DataFrame:
+    return pa.table(dict(columns)).to_pandas(types_mapper=_dtype_for, use_threads=False)
 
 
 class Selection(NamedTuple):
@@ -109,6 +112,20 @@ class Selection(NamedTuple):
     def text_formats(self) -> dict[str, str]:
         readings = self.read.readings
         return {name: readings[name].text_format for name in self.read.names if name in readings}
+
+    def only(self, name: str) -> "Selection":
+        """The same rows of one column, typed as it is here."""
+        read = self.read
+        needed = {name, *(read.row_filter.names if read.row_filter else ())}
+        if needed.isdisjoint(read.stored_types):  # folder keys do not tell the number of rows
+            needed.update(list(read.stored_types)[:1])
+        stored, readings = (
+            {n: how for n, how in by_name.items() if n in needed}
+            for by_name in (read.stored_types, read.readings)
+        )
+        return self._replace(
+            read=PieceReader([name], stored, readings, read.row_filter, read.missing)
+        )
 
     def count_steps(self) -> int:
         return sum(piece.count_steps(list(self.read.stored_types)) for piece in self.pieces)

@@ -16,7 +16,14 @@ import pandas as pd
 
 from daskforest.table.columns import Column
 from daskforest.table.names import find_columns, marked_positions, plain_names
-from daskforest.table.storage import Block, float_type, is_plain_numeric, iter_bands, iter_values
+from daskforest.table.storage import (
+    Block,
+    float_type,
+    is_plain_numeric,
+    is_sparse_frame,
+    iter_bands,
+    iter_values,
+)
 from daskforest.table.survey import Reduce, infer_columns
 from daskforest.table.zeros import Band, is_mostly_zeros, sparse_bands
 
@@ -133,11 +140,18 @@ class Schema:
             features[index] = feature
         return features.T
 
+    def as_stored(self, block: Block) -> Block:
+        """A frame of pandas' sparse columns as a sparse matrix, and any other block as it is."""
+        if not (self.is_numeric and is_sparse_frame(block)):
+            return block
+        return block.take(self.positions(block), axis=1).sparse.to_coo().tocsr()
+
     def encode_bands(self, block: Block) -> Iterator[tuple[int, Band]]:
         """The same in bands of features x rows, each with its first feature's number, never all at once.
 
         A call for each feature would be most of the cost of a short, wide block.
         """
+        block = self.as_stored(block)
         size, first = max(_BAND_CELLS // max(block.shape[0], 1), 1), 0
         if self.is_numeric and not isinstance(block, pd.DataFrame) and _plain_float_type(block):
             self.positions(block)

@@ -145,6 +145,20 @@ def is_plain_numeric(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
+def is_sparse_frame(block: Block) -> bool:
+    """Whether all of a frame's columns are sparse, of one numeric type, and leave out zeros."""
+    if not isinstance(block, pd.DataFrame) or not block.shape[1]:
+        return False
+    dtype = block._get_column_array(0).dtype
+    is_sparse = isinstance(dtype, pd.SparseDtype) and is_plain_numeric(dtype.subtype)
+    return (
+        is_sparse
+        and dtype.fill_value is not pd.NA
+        and dtype.fill_value == 0
+        and all(other == dtype for other in block.dtypes)
+    )
+
+
 def float_type(dtype: np.dtype) -> type[np.floating]:
     """float32 where it holds every value of a plain numeric dtype, else float64."""
     return np.float32 if dtype.itemsize <= (4 if dtype.kind == "f" else 2) else np.float64

@@ -69,7 +69,9 @@ def test_any_layout_gives_the_same_forest_and_predictions(layout):
         np.testing.assert_array_equal(found, right)
 
 
-def test_columns_of_one_parquet_data_set_stay_paired(tmp_path):
+@pytest.mark.parametrize("most_optimized", [100, 1])
+def test_columns_of_one_parquet_data_set_stay_paired(tmp_path, monkeypatch, most_optimized):
+    monkeypatch.setattr("daskforest.cluster.partitions._MOST_OPTIMIZED_COLUMNS", most_optimized)
     dd.from_pandas(FRAME, 8).to_parquet(tmp_path)
     data = dd.read_parquet(tmp_path)
     expected = fit(X, LABELS, FRAME.w, groups=FRAME.b.fillna(9))

@@ -16,6 +16,7 @@ import xarray as xr
 
 from daskforest import RandomForestClassifier, RandomForestRegressor
 from daskforest.inspection import permutation_importance, shap_values
+from tests.support import assert_same_forest
 
 rng = np.random.default_rng(0)
 COLUMNS = {
@@ -82,6 +83,17 @@ def test_sparse_equals_dense(store, marked, monkeypatch):
     np.testing.assert_array_equal(sparse.oob_prediction_, dense.oob_prediction_)
     chunked = da.from_array(X, chunks=(100, 20)).map_blocks(scipy.sparse.csr_matrix)
     np.testing.assert_array_equal(dense.predict(chunked).compute(), dense.predict(X))
+
+
+@pytest.mark.parametrize("fill", [0, 1, np.nan])
+def test_a_frame_of_sparse_columns_equals_the_dense_one(fill):
+    cells = np.where(rng.random((400, 200)) < 0.03, rng.normal(size=(400, 200)), fill)
+    dense, y = pd.DataFrame(cells).add_prefix("x"), rng.normal(size=400)
+    sparse = dense.astype(pd.SparseDtype(float, fill))
+    models = [RandomForestRegressor(2, random_state=0).fit(X, y) for X in (dense, sparse)]
+    assert_same_forest(*models)
+    shuffled = sparse[sparse.columns[::-1]].assign(more=sparse.x0)
+    np.testing.assert_array_equal(models[1].predict(shuffled), models[0].predict(dense))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

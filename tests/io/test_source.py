@@ -37,6 +37,16 @@ def test_folder_keys_are_columns(read, hive):
     )
 
 
+@pytest.mark.parametrize("filters", [(), ("month > 1",), ("x < 500",)])
+@pytest.mark.parametrize("name", ["x", "month"])
+def test_one_column_alone_has_the_same_rows(hive, name, filters):
+    source = Source(Runner(), [str(hive)], ReadOptions(filters=filters))
+    whole = source.select(source.names)
+    pd.testing.assert_frame_equal(
+        whole.only(name).to_frame().compute(), whole.to_frame().compute()[[name]]
+    )
+
+
 def test_a_filter_on_keys_leaves_other_files_unopened(read, hive):
     (hive / "month=01" / "city=S%C3%A3o" / "part.parquet").write_bytes(b"torn")
     assert read(hive, filters=("month > 1 and x < 500",)).x.tolist() == [200]
