@@ -25,6 +25,7 @@ from daskforest.cluster.inputs import (
 from daskforest.cluster.runner import Runner, map_in_threads
 from daskforest.cluster.tasks import Tasks, fold, literals, spawn
 from daskforest.table.part import Part, UnequalLengthsError, join_blocks, take_rows
+from daskforest.table.schema import Schema
 
 _MOST_ROWS, _MOST_CELLS = 2**19, 2**25  # in one part of a table in memory
 _LEAST_WORK = 2**16  # cells; less is not worth a thread
@@ -92,6 +93,12 @@ class Partitions:
             slices = row_slices((self.data.n_rows, 1), n_threads, 1)
             self._parts = [_take(self.data, rows) for rows in slices]
         return map
+
+    def keep_sparse(self, schema: Schema) -> None:
+        """Turn a frame of sparse columns into a matrix now, since even slicing one is slow."""
+        if (X := schema.as_stored(self.data.X)) is not self.data.X:
+            self.data = self.data._replace(X=X)
+            self.cut_for_columns()
 
     def cut_for_progress(self, n_rounds: int, least_rows: int) -> None:
         """Shorten the parts of data in memory for slow work, so that each thread takes several."""

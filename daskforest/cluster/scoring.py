@@ -113,6 +113,7 @@ def map_means(
     """
     last = partial(_finish_means, finish, forest.n_trees)
     if not is_lazy(X):
+        X = forest.schema.as_stored(X)
         # The forest reads a sparse matrix at the cost of its stored values.
         width = X.nnz // max(X.shape[0], 1) if scipy.sparse.issparse(X) else X.shape[1]
         return _map_in_memory(last, forest, X, width, name, Runner(n_jobs, verbose))
@@ -137,6 +138,7 @@ def reduce_means(
     `function` may use the forest's classes, but not its trees.
     """
     forest.schema.check(partitions.meta)
+    partitions.keep_sparse(forest.schema)
     *earlier, final = routing_pieces(forest, partitions.runner) if partitions.is_lazy else [forest]
     if partitions.is_lazy:
         partitions.runner.check_workers()

@@ -64,6 +64,7 @@ class Fit:
         map_bands = partitions.cut_for_columns()
         marked = parameters["categorical_features"]
         self.schema = learn_schema(partitions, None if isinstance(marked, str) else marked)
+        partitions.keep_sparse(self.schema)
         if not self.schema.is_numeric:  # then the census too visits every cell
             _check_sparse_size(partitions.data.X)
         questions = Questions(

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 
 from daskforest.table.columns import Column
 from daskforest.table.names import find_columns, marked_positions, plain_names
@@ -47,9 +48,10 @@ class Schema:
     is_named: bool
     text_formats: tuple[tuple[str, str], ...] = ()
 
-    def __reduce__(self) -> tuple[type, tuple]:
-        # Leaves the cached properties behind.
-        return Schema, (self.columns, self.is_named, self.text_formats)
+    def __reduce__(self) -> tuple[Any, tuple]:
+        # Leaves the cached properties behind. A wide table's numbers travel faster as just their names.
+        columns = [column.name if column.kind == "number" else column for column in self.columns]
+        return _unpickle, (columns, self.is_named, self.text_formats)
 
     @cached_property
     def names(self) -> tuple[str | int, ...] | None:
@@ -144,7 +146,11 @@ class Schema:
         """A frame of pandas' sparse columns as a sparse matrix, and any other block as it is."""
         if not (self.is_numeric and is_sparse_frame(block)):
             return block
-        return block.take(self.positions(block), axis=1).sparse.to_coo().tocsr()
+        columns = list(iter_values(block, self.positions(block)))
+        values = np.concatenate([column.sp_values for column in columns])
+        rows = [column.sp_index.to_int_index().indices for column in columns]
+        stored = values, np.concatenate(rows), np.cumsum([0, *map(len, rows)])
+        return scipy.sparse.csc_array(stored, (len(block), len(columns))).tocsr()
 
     def encode_bands(self, block: Block) -> Iterator[tuple[int, Band]]:
         """The same in bands of features x rows, each with its first feature's number, never all at once.
@@ -199,6 +205,13 @@ class Schema:
         ):
             raise ValueError("The schema is malformed: its columns or formats are not valid.")
         return schema
+
+
+def _unpickle(
+    columns: list[Any], is_named: bool, text_formats: tuple[tuple[str, str], ...]
+) -> Schema:
+    whole = (column if isinstance(column, Column) else Column(column) for column in columns)
+    return Schema(tuple(whole), is_named, text_formats)
 
 
 def _plain_float_type(block: Block) -> type[np.floating] | None:

@@ -146,16 +146,15 @@ def is_plain_numeric(dtype: Any) -> bool:
 
 
 def is_sparse_frame(block: Block) -> bool:
-    """Whether all of a frame's columns are sparse, of one numeric type, and leave out zeros."""
-    if not isinstance(block, pd.DataFrame) or not block.shape[1]:
+    """Whether it is a frame whose columns are all sparse numbers that leave out zeros."""
+    if not isinstance(block, pd.DataFrame):
         return False
-    dtype = block._get_column_array(0).dtype
-    is_sparse = isinstance(dtype, pd.SparseDtype) and is_plain_numeric(dtype.subtype)
-    return (
-        is_sparse
-        and dtype.fill_value is not pd.NA
-        and dtype.fill_value == 0
-        and all(other == dtype for other in block.dtypes)
+    return all(
+        isinstance(values, pd.arrays.SparseArray)
+        and is_plain_numeric(values.sp_values.dtype)
+        and values.fill_value is not pd.NA
+        and values.fill_value == 0
+        for values in iter_values(block, range(block.shape[1]))
     )
 
 

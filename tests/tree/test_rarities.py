@@ -23,7 +23,8 @@ def make_rare(seed, n_features=160, usual=(0, 0, 0, 0.5, np.nan), missing=0.05):
     values[:, ::2] = np.round(2 * values[:, ::2])
     values[rng.random(values.shape) < missing] = np.nan
     X = np.where(is_rare, values, rng.choice(usual, n_features))
-    return X, np.nan_to_num(X) @ rng.normal(size=n_features) + rng.normal(size=900), rng
+    signal = np.nansum(X * rng.normal(size=n_features), axis=1)  # BLAS rounds by its thread count
+    return X, signal + rng.normal(size=900), rng
 
 
 @pytest.fixture
