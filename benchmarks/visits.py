@@ -51,10 +51,14 @@ def costs(workload):
         fit = Fit(Partitions(runner, workload.X, workload.y), parameters, workload.classify)
         whole = fit.recipe(parameters, seed=0)
         fit.grow(whole, range(1))
-        for n_rows in LEAST_ROWS:
-            recipe = replace(whole, rules=replace(whole.rules, min_samples_split=n_rows))
-            forest, seconds = timed(fit.grow, recipe, range(2), seconds=1.2)
-            yield seconds, sum(map(rows_in_splits, forest.trees())) * recipe.rules.max_features
+        recipes = [
+            replace(whole, rules=replace(whole.rules, min_samples_split=n)) for n in LEAST_ROWS
+        ]
+        # In turns, so that a slow spell of the machine does not fall on one band.
+        rounds = [[timed(fit.grow, r, range(2), seconds=0.2) for r in recipes] for _ in range(5)]
+    for runs in zip(*rounds, strict=True):
+        n_visits = sum(map(rows_in_splits, runs[0][0].trees())) * whole.rules.max_features
+        yield min(seconds for _, seconds in runs), n_visits
 
 
 def main():

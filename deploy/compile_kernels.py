@@ -6,6 +6,7 @@ import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import scipy.sparse
 
 import daskforest
 
@@ -20,3 +21,5 @@ for dtype in np.float32, np.float64:
         with tempfile.TemporaryDirectory() as folder:
             model.save(f"{folder}/model")
             daskforest.load(f"{folder}/model").predict(table)
+    sparse = scipy.sparse.random_array((2000, 100), density=0.01, dtype=dtype)
+    daskforest.RandomForestRegressor(2).fit(sparse, X.a).predict(sparse)
