@@ -83,9 +83,8 @@ def histogram_bytes(recipe: Recipe, features: np.ndarray) -> np.ndarray:
 
 def _trees_ahead(recipe: Recipe, budget: Budget, shared: int, growing: int) -> int:
     spare = (budget.worker - shared) // budget.threads - growing
-    return max(
-        spare // (tree_bytes_at_most(recipe, expected_sample_rows(recipe)) + 1), _LEAST_AHEAD
-    )
+    tree = tree_bytes_at_most(recipe, expected_sample_rows(recipe))
+    return max(spare // (tree + 1), _LEAST_AHEAD)
 
 
 def make_plan(
@@ -106,15 +105,10 @@ def make_plan(
     growing = growing_bytes(recipe, no_rows, n_sample) + 2 * n_table_rows
     n_features = len(recipe.n_levels)
     if n_stored <= most_rare_codes(n_table_rows * n_features) and not recipe.n_levels.any():
-        index = (
-            n_table_rows * row_bytes(no_rows._replace(codes=no_rows.codes[:0]))
-            + INDEX_BYTES * n_stored
-        )
+        index = table - n_table_rows * n_features * no_rows.codes.itemsize + INDEX_BYTES * n_stored
         listing = growing + _LISTING_BYTES * n_table_rows + excerpt_bytes(n_stored, n_features)
         if budget.fits(index + bins, listing):
-            logger.info(
-                "The table is mostly zeros: each worker holds an index of the other values."
-            )
+            logger.info("The table is mostly zeros: each worker holds an index of the rest.")
             return Plan(True, _trees_ahead(recipe, budget, index + bins, listing), is_sparse=True)
     sizes = f"The binned table takes {format_bytes(table)} and a tree {format_bytes(growing)} more"
     joinable = budget.is_set or not on_cluster or 2 * table + bins <= budget.process

@@ -31,8 +31,12 @@ _ARRAY_COPIES, _FRAME_COPIES = 2, 3  # of a partition: as read, as converted, an
 
 
 def _check_partitions(partitions: Partitions, n_rows: int, table_bytes: int) -> None:
-    """Refuse a partition of so many rows if reading it would kill a worker."""
-    if partitions.runner.client is None or scipy.sparse.issparse(partitions.data.X._meta):
+    """Refuse a partition of so many rows if reading it would kill a worker.
+
+    `table_bytes` is the size of the dense table that the workers hold by then, if any.
+    """
+    stays_sparse = not table_bytes and scipy.sparse.issparse(partitions.data.X._meta)
+    if partitions.runner.client is None or stays_sparse:
         return
     meta = partitions.meta
     if isinstance(meta, np.ndarray):

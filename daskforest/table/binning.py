@@ -139,10 +139,8 @@ def bin_band(band: Band, first: int, n_levels: np.ndarray, edges: Edges, codes: 
     """Write the codes of the features from `first` on."""
     band, (n_features, n_rows) = squeeze(band), band.shape
     if isinstance(band, np.ndarray):
-        bounds, gap = (
-            np.arange(n_features + 1) * n_rows,
-            codes.strides[0] // codes.itemsize - n_rows,
-        )
+        bounds = np.arange(n_features + 1) * n_rows
+        gap = codes.strides[0] // codes.itemsize - n_rows
         _bin(band, bounds, first, n_levels, edges, codes[first], gap)
     else:
         usual, rare = bin_sparsely(band, first, n_levels, edges, codes.dtype)

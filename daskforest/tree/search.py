@@ -150,6 +150,18 @@ def _is_unbeatable(settings: Record, node: Record) -> bool:
     return (is_pure & (node.n_rows <= COMPARE_UP_TO)) | ((node.n_rows == 2) & (node.feature >= 0))
 
 
+@inline
+def _may_skip(settings: Record, node: Record, excerpt: Excerpt) -> bool:
+    """Whether `bounds.py` may rule features out. That changes which of them share a scan.
+
+    It could then change a tie between the sides of missing values or between windows, or where
+    rounded weights end a small node's search.
+    """
+    is_rounded = (settings.weighted > 0) & (settings.n_classes > 0) & (node.n_rows <= COMPARE_UP_TO)
+    is_sensitive = excerpt.has_missing | (settings.max_bins == 0) | is_rounded
+    return (settings.score == SQUARES) & (not is_sensitive)
+
+
 @routine
 def find_split(
     work: Work,
@@ -164,9 +176,7 @@ def find_split(
     forget_cut(node)
     assign_lanes(work, settings, node)
     n_rows, n_missing = node.n_rows, settings.max_features
-    # With missing values or windows, ties depend on which features share a scan, so all must take part.
-    may_skip = (settings.score == SQUARES) & (settings.max_bins > 0) & (not excerpt.has_missing)
-    base = 0.0
+    may_skip, base = _may_skip(settings, node, excerpt), 0.0
     if lists is not None:
         enter_node(work, settings, node, lists)
         base = node_score(work, settings, node)
@@ -184,16 +194,10 @@ def find_split(
             feature, is_skipped = work.candidates[candidate], False
             candidate += 1
             if lists is not None:
-                n_listed, places = (
-                    list_rows(excerpt, lists, feature, width),
-                    slot_places(lists, width),
-                )
-                varies = n_listed > 0
-                is_skipped = (
-                    varies
-                    and may_skip
-                    and is_hopeless(work, settings, node, base, places, n_listed)
-                )
+                n_listed = list_rows(excerpt, lists, feature, width)
+                varies, places = n_listed > 0, slot_places(lists, width)
+                if varies & may_skip:
+                    is_skipped = is_hopeless(work, settings, node, base, places, n_listed)
                 if varies and not is_skipped:
                     varies = list_codes(work, settings, n_rows, excerpt, lists, feature, width)
             else:

@@ -101,7 +101,11 @@ def test_no_index_is_made_without_room_or_where_the_sampled_rows_mislead():
 
 
 def in_sparse_chunks(X):
-    return da.from_array(X, chunks=((300, 1, 599), -1)).map_blocks(scipy.sparse.csr_matrix)
+    return da.from_array(X, chunks=((300, 0, 1, 599), -1)).map_blocks(scipy.sparse.csr_matrix)
+
+
+def in_dense_chunks(X):
+    return da.from_array(X, chunks=((0, 899, 1), -1))
 
 
 def with_stored_zeros(X):
@@ -111,7 +115,15 @@ def with_stored_zeros(X):
 @pytest.mark.parametrize("room", [None, "1.2MB"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(
-    "store", [np.asarray, pd.DataFrame, scipy.sparse.csc_array, in_sparse_chunks, with_stored_zeros]
+    "store",
+    [
+        np.asarray,
+        pd.DataFrame,
+        scipy.sparse.csc_array,
+        in_sparse_chunks,
+        in_dense_chunks,
+        with_stored_zeros,
+    ],
 )
 def test_skipping_zeros_changes_no_bin_and_no_fingerprint(monkeypatch, store, dtype, room):
     monkeypatch.setattr(zeros, "_BAND_VALUES", 1000)
@@ -133,4 +145,13 @@ def test_a_table_with_next_to_nothing_in_it(indexes, X):
     y = np.arange(300) % 3
     model = RandomForestClassifier(1, bootstrap=False).fit(X, y)
     assert model.score(X, y) == (1 if X.nnz else pytest.approx(1 / 3))
+    assert len(indexes) == 1
+
+
+def test_a_bag_without_weight_needs_no_codes(monkeypatch, indexes):
+    X, y, _ = make_rare(0, usual=(0,))
+    model, weights = RandomForestRegressor(12, random_state=0), np.arange(900) < 2
+    sparse = sklearn.clone(model).fit(scipy.sparse.csr_array(X), y, weights)
+    read_every_cell(monkeypatch)
+    assert_same_forest(sparse, model.fit(X, y, weights))
     assert len(indexes) == 1
