@@ -227,7 +227,11 @@ def _optimizer_for(frame: Any) -> Callable[..., Any]:
 
     def optimize(collection: Any, fuse: bool = True) -> Any:
         with dask.config.set(_KEEP_PARTITIONS):
-            return collection if is_skipped else collection.optimize(fuse)
+            if not is_skipped:
+                return collection.optimize(fuse)
+            # Still fused, since a worker measures every column of every task's result.
+            lowered = collection.expr.lower_completely()
+            return type(collection)(lowered.fuse() if fuse else lowered)
 
     return optimize
 

@@ -117,8 +117,6 @@ class Selection(NamedTuple):
         """The same rows of one column, typed as it is here."""
         read = self.read
         needed = {name, *(read.row_filter.names if read.row_filter else ())}
-        if needed.isdisjoint(read.stored_types):  # folder keys do not tell the number of rows
-            needed.update(list(read.stored_types)[:1])
         stored, readings = (
             {n: how for n, how in by_name.items() if n in needed}
             for by_name in (read.stored_types, read.readings)

@@ -40,10 +40,8 @@ def _most_by_target(
     """No more than if each row above the mean were set apart alone, or each row below it."""
     weights, mask, weight, most = weight_amounts(work, settings), weight_mask(settings), 0, 0.0
     for target in range(settings.n_targets):
-        amounts, mean = (
-            advance(work.amounts, target * settings.capacity),
-            work.sums[target] / node.weight,
-        )
+        amounts = advance(work.amounts, target * settings.capacity)
+        mean = work.sums[target] / node.weight
         weight, above, below = 0, 0.0, 0.0
         for i in range(n_places):
             own = weights[places[i]] & mask

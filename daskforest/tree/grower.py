@@ -126,11 +126,8 @@ def grow_nodes(
 ) -> bool:
     """Grow until no node waits. Returns False if the draft needs more room; then call again."""
     work, sources, draft = pointers(work_arrays), pointers(source_arrays), pointers(draft_arrays)
-    rarities, excerpts, lists = (
-        pointers(rarity_arrays),
-        pointers(excerpt_arrays),
-        pointers(list_arrays),
-    )
+    rarities, excerpts = pointers(rarity_arrays), pointers(excerpt_arrays)
+    lists = pointers(list_arrays)
     while used.stack or used.heap:
         if not has_room(used, room):
             return False

@@ -22,9 +22,7 @@ from daskforest.tree.rarities import LENGTH_MASK, START_SHIFT, Rarities
 from daskforest.tree.simd import as_bits, first_lanes, gather, integer_sum, load, splat, store
 from daskforest.tree.totals import counts_rows_apart
 
-_TURNS_PER_PRESENT = (
-    8  # with more, it is faster to work out the turns of the features that are present
-)
+_TURNS_PER_PRESENT = 8  # with more, the turns of the present features are worked out instead
 _SOON_PURE_ROWS, _FEW_DRAWS = 8, 16  # the search of so small a node often ends early
 _LEAST_BIN_WORDS = 2**16 // 64
 
@@ -32,9 +30,7 @@ _LEAST_BIN_WORDS = 2**16 // 64
 class Lists(NamedTuple):
     """One grower's scratch."""
 
-    stamps: (
-        np.ndarray
-    )  # per row of the table: `stamped[0]` plus its place in the node, or else less
+    stamps: np.ndarray  # per table row: `stamped[0]` plus its place in the node, or else less
     stamped: np.ndarray  # the range of the node's stamps
     totals: np.ndarray  # per lane
     lengths: np.ndarray  # per slot
@@ -85,14 +81,10 @@ def draw_present(
     work: Work, settings: Record, node: Record, excerpt: Excerpt, n_drawn: int, n_missing: int
 ) -> tuple[int, int]:
     """As `draw_features`, but only features with a rare code in the excerpt become candidates."""
-    n_turns, n_present, found = (
-        count_turns(settings),
-        excerpt.n_present,
-        retype(work.candidates, np.uint32),
-    )
+    n_turns, n_present = count_turns(settings), excerpt.n_present
     n_wanted = _FEW_DRAWS + (n_missing if n_drawn or node.n_rows > _SOON_PURE_ROWS else 0)
     is_reversible = MOST_SHUFFLED < settings.n_features == excerpt.n_features
-    n_found = 0
+    found, n_found = retype(work.candidates, np.uint32), 0
     while (n_found == 0) & (n_drawn < n_turns) & (n_present > 0):
         if is_reversible & (n_turns > _TURNS_PER_PRESENT * n_present):
             n_drawn, n_sifted = draw_among(
@@ -147,11 +139,8 @@ def list_codes(
     slot: int,
 ) -> bool:
     """Put those rows' codes in the slot, note the range of all the node's, and say if they vary."""
-    codes, source, n_listed = (
-        slot_codes(work, settings, slot),
-        _rare_codes(excerpt, feature),
-        lists.lengths[slot],
-    )
+    codes, source = slot_codes(work, settings, slot), _rare_codes(excerpt, feature)
+    n_listed = lists.lengths[slot]
     for i in range(n_listed):
         codes[i] = source[lists.entries[i]]
     store(codes, n_listed, splat(excerpt.usual[feature] if n_listed < n_rows else codes[0], STEP))

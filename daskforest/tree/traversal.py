@@ -37,7 +37,7 @@ from daskforest.tree.signposts import (
     reference_at,
 )
 
-_FETCHED_PER_ROW, _MOST_FETCHED, _LINE = 32, 2**18, 8  # signposts
+_FETCHED_PER_ROW, _MOST_FETCHED, _LINE = 32, 2**20, 8  # signposts
 
 
 @inline

@@ -48,12 +48,8 @@ def index_leaves(*blocks: np.ndarray) -> LeafIndex:
     """From blocks of trees x rows, in which each tree numbers its own leaves."""
     positions = np.argsort(np.concatenate([block[0] for block in blocks]), kind="stable")
     shape = len(blocks[0]), len(positions)
-    leaves, members, sizes, n_leaves = (
-        np.empty(shape, np.int32),
-        np.zeros(shape[0] * shape[1] + STEP, np.uint32),
-        [],
-        0,
-    )
+    leaves, sizes, n_leaves = np.empty(shape, np.int32), [], 0
+    members = np.zeros(leaves.size + STEP, np.uint32)
     for tree in range(len(leaves)):
         own = np.concatenate([block[tree] for block in blocks])[positions]
         sizes.append(np.bincount(own))
@@ -153,10 +149,8 @@ def nearest(index: LeafIndex, rows: slice, k: int) -> tuple[np.ndarray, np.ndarr
     leaves, n_rows = index.leaves[rows], len(index.positions)
     order = np.argsort(index.starts[leaves + 1] - index.starts[leaves], axis=1, kind="stable")
     neighbours, counts = np.empty((2, len(leaves), k), np.int32)
-    scratch = (
-        np.zeros(n_rows, np.min_scalar_type(leaves.shape[1] + 1)),
-        np.empty(n_rows + STEP, np.uint32),
-    )
+    tallies = np.zeros(n_rows, np.min_scalar_type(leaves.shape[1] + 1))  # narrow, to stay cached
+    scratch = tallies, np.empty(n_rows + STEP, np.uint32)
     by_size = np.take_along_axis(leaves, order, axis=1)
     _search(LeafIndex(*map(frozen, index)), rows.start, by_size, *scratch, neighbours, counts)
     return index.positions[rows], np.where(neighbours < 0, -1, index.positions[neighbours]), counts
