@@ -155,6 +155,7 @@ def small_calls(folder):
             [m.fit(wrap(workload.X), workload.y) for m in models],
             wrap(workload.X_test[:1]),
         )
+        fitted[0].predict(row)  # it may have to compile
         ours, theirs = (timed(model.predict, row, seconds=0.5)[1] * 1e6 for model in fitted)
         print_row(label, f"{ours:,.0f}", f"{theirs:,.0f}", f"{theirs / ours:.0f}×")
     print_header("Fit", "Plain, s", "With `oob_score`, s", "Added")

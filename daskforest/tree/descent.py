@@ -178,7 +178,7 @@ def _look_up_levels(walk: _Walk, i: int) -> None:
 
 @inline
 def _fetch_rows(features: Features, rows: Pointer, first: int, n_rows: int) -> None:
-    if _LINE // 2 < features.row_step <= _WIDEST_FETCHED:
+    if 1 < features.row_step <= _WIDEST_FETCHED:
         for i in range(first, min(first + STEP, n_rows)):
             for cell in range(0, features.row_step, _LINE):
                 prefetch(features.narrow, signed(rows[i]) * features.row_step + cell)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskforest.tree.compiler import inline, kernel
+from daskforest.tree.compress import compress
 from daskforest.tree.descent import (
     BATCH,
     PADDED_BATCH,
@@ -14,16 +15,17 @@ from daskforest.tree.descent import (
     descend,
 )
 from daskforest.tree.features import Features
+from daskforest.tree.layout import STEP
 from daskforest.tree.nodes import (
     SPLIT_WORDS,
 )
 from daskforest.tree.pointers import (
     Pointer,
     advance,
+    bit_count,
     local_buffer,
     pointer,
     pointers,
-    prefetch,
     retype,
     signed,
 )
@@ -36,8 +38,10 @@ from daskforest.tree.signposts import (
     first_place,
     reference_at,
 )
+from daskforest.tree.simd import as_bits, first_lanes, load, store
 
-_FETCHED_PER_ROW, _MOST_FETCHED, _LINE = 32, 2**20, 8  # signposts
+_READ_PER_ROW, _MOST_READ, _LINE = 32, 2**20, 8  # words of 64 bits
+_LANES = np.arange(STEP, dtype=np.uint32)
 
 
 @inline
@@ -68,12 +72,43 @@ def leaf_reached(routes: Routes, tree: int, reached: Pointer, i: int) -> int:
 
 
 @inline
-def _fetch_tree(routes: Routes, tree: int, n_rows: int) -> None:
-    """Where the rows will visit most of a tree, reading it in order is faster than by their misses."""
-    first, stop = first_place(routes.starts, tree), first_place(routes.starts, tree + 1)
-    if stop - first <= min(_FETCHED_PER_ROW * n_rows, _MOST_FETCHED):
+def _read_ahead(words: Pointer, first: int, stop: int, n_rows: int) -> int:
+    """Bring into the cache what the rows will visit most of, which is faster than by their misses.
+
+    So long a run of prefetches does much less than loads do. Store the result, or LLVM drops them.
+    """
+    mixed = 0
+    if stop - first <= min(_READ_PER_ROW * n_rows, _MOST_READ):
         for place in range(first, stop, _LINE):
-            prefetch(routes.signposts, place)
+            mixed ^= words[place]
+    return mixed
+
+
+@inline
+def _read_tree(routes: Routes, tree: int, width: int, n_rows: int) -> int:
+    start, values = advance(routes.starts, tree * N_FIELDS), retype(routes.values, np.int64)
+    first, stop = first_place(routes.starts, tree), first_place(routes.starts, tree + 1)
+    mixed = _read_ahead(values, start[VALUES] * width, start[N_FIELDS + VALUES] * width, n_rows)
+    return mixed ^ _read_ahead(routes.signposts, first, stop, n_rows)
+
+
+@inline
+def _take_rows(
+    marks: Pointer, is_marked: bool, first: int, stop: int, batch: Pointer
+) -> tuple[int, int]:
+    """Fill the batch with rows from `first` on. Returns its length, and the next row."""
+    n_batch, lanes = 0, load(pointer(_LANES), 0, STEP)
+    while (first < stop) & (n_batch + STEP <= BATCH):
+        taken = as_bits(first_lanes(min(stop - first, STEP), STEP))
+        if is_marked:
+            if first + STEP <= stop:
+                taken = as_bits(load(marks, first, STEP) != 0)
+            else:  # a whole vector would read past the end
+                for lane in range(stop - first):
+                    taken ^= signed(marks[first + lane] == 0) << lane
+        store(batch, n_batch, compress(lanes + first, taken))
+        n_batch, first = n_batch + bit_count(taken), first + STEP
+    return n_batch, first
 
 
 class Choice(NamedTuple):
@@ -100,17 +135,9 @@ def route_rows(
     for tree in range(choice.first, choice.stop):
         values = advance(routes.values, routes.starts[tree * N_FIELDS + VALUES] * width)
         marks = advance(pointer(choice.marks), (tree - choice.first) * choice.step)
-        _fetch_tree(routes, tree, features.n_rows)
-        for first in range(0, features.n_rows, BATCH):
-            n_batch, stop = 0, min(first + BATCH, features.n_rows)
-            if len(choice.marks):
-                for row in range(first, stop):
-                    batch[n_batch] = row
-                    n_batch += marks[row] != 0
-            else:
-                n_batch = stop - first
-                for i in range(n_batch):
-                    batch[i] = first + i
+        reached[0], first = _read_tree(routes, tree, width, features.n_rows), 0
+        while first < features.n_rows:
+            n_batch, first = _take_rows(marks, len(choice.marks) > 0, first, features.n_rows, batch)
             descend(routes, tree, features, batch, n_batch, reached)
             for i in range(n_batch if width else 0):
                 own = advance(pointer(sums), signed(reached[i]) * width)

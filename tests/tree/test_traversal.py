@@ -108,3 +108,17 @@ def test_splits_that_do_not_fit_a_signpost():
     group = check(trees, random_rows(rng, (24, 2**19 + 1), numbers, categories))
     for posts in np.split(group.routes.signposts, [2 * 3001]):
         assert (posts == ASK_SPLIT).any()
+
+
+@pytest.mark.parametrize("share", [0, 0.01, 0.4, 1])
+@pytest.mark.parametrize("n_rows", [1, 8, 13, 2048, 5003])
+def test_each_tree_takes_just_its_marked_rows(n_rows, share):
+    rng = np.random.default_rng(n_rows)
+    trees = [random_tree(rng, n_splits, [0, 1], []) for n_splits in (30, 0, 5)]
+    X, found = random_rows(rng, (n_rows, 2), [0, 1], []), np.full((n_rows, 3), -1)
+    marks = rng.random((3, n_rows)) < share
+    choice = Choice(0, 3, marks.view(np.uint8).ravel(), n_rows)
+    features = features_of(X, *narrowed(X))
+    route_rows(Group.of(trees).routes, choice, features, np.zeros((0, 0)), found)
+    leaves = [[walk(tree, row) for tree in trees] for row in X]
+    assert np.array_equal(found, np.where(marks.T, leaves, -1))
