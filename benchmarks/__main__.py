@@ -19,6 +19,7 @@ def sections(data):
     return {
         "peers": [data, "--chart", DOCS / "images" / "speedups.png"],
         "visits": [data],
+        "vectors": [data],
         "shapes": [],
         "cluster_peers": [data],
         "interfaces": [],

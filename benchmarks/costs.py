@@ -75,7 +75,7 @@ def cluster(folder):
 
         def run():
             daskforest.RandomForestClassifier(4).fit(X, y).predict(X).compute()  # warms up
-            fit, longer = timed(model.fit, X, y)[1], dd.concat([X] * 5)
+            fit, longer = timed(model.fit, X, y)[1], dd.concat([X] * 10)
             return fit, *(
                 timed(lambda r: model.predict(r).compute(), rows)[1] for rows in (X, longer)
             )
@@ -88,7 +88,7 @@ def cluster(folder):
         threads, workers = np.min([run_on_both() for _ in range(2)], axis=0)
     print_header("Covertype from Parquet", "2 threads, s", "2 workers, s", "Ratio")
     for stage, local, remote in zip(
-        ("Fit", "Predict", "Predict five times the rows"), threads, workers, strict=True
+        ("Fit", "Predict", "Predict ten times the rows"), threads, workers, strict=True
     ):
         print_row(stage, f"{local:.1f}", f"{remote:.1f}", f"{remote / local:.2f}")
 
