@@ -4,6 +4,7 @@
 views and visited by threads; Dask data is read anew by each pass, so nothing has to hold it.
 """
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import pairwise
@@ -164,6 +165,16 @@ class Partitions:
             for index, (own, *others) in enumerate(zip(blocks, *refs, strict=True))
         )
         return spawn(name, _visit, calls, *self._columns, *needs)
+
+    def kept(self, name: str, cut: Callable[[Part, int], Part]) -> "Partitions":
+        """What `cut` leaves of each part, held so that no later pass reads the source."""
+        smaller = copy.copy(self)
+        if self.is_lazy:
+            held = self.runner.keep(_label(name), self.tasks(name, cut, indexed=True))
+            smaller._columns, smaller._pack = [held], _as_packed
+        else:
+            smaller._parts = list(self.each(name, cut, indexed=True))
+        return smaller
 
     def _pair_lazily(self) -> None:
         given = {name: v for name, v in self.data._asdict().items() if v is not None}

@@ -5,7 +5,7 @@ the rest. All draw the same bags, so that luck cancels between them and no tree 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -19,13 +19,14 @@ from daskforest.cluster.inputs import is_lazy
 from daskforest.cluster.partitions import Partitions
 from daskforest.cluster.runner import Runner
 from daskforest.cluster.sampling import Sample, first_rows_of
-from daskforest.cluster.scoring import require_whole
+from daskforest.cluster.scoring import require_whole, routing_pieces
 from daskforest.estimators.fitting import Fit
 from daskforest.estimators.forests import RandomForest
 from daskforest.estimators.parameters import Parameters, feature_count
 from daskforest.forest.model import Forest
 from daskforest.forest.trials import error_moments, projected_loss
-from daskforest.table.part import Part
+from daskforest.table.part import Part, take_rows
+from daskforest.table.targets import Classes
 from daskforest.table.units import Numbering
 
 Model = TypeVar("Model", bound=RandomForest)
@@ -37,6 +38,7 @@ _CLASSIFIER_SHARES, _REGRESSOR_SHARES, _N_FINALISTS = (0.15, 0.5), (0.25, 1.0), 
 _LEAST_TREES = 8  # a row counts only if two trees leave it out
 _CLOSE = 1.05  # times the best loss; a candidate beyond it is no finalist
 _MOST_ROWS = 100_000  # that judge a trial
+_MOST_KEPT_CELLS = 2**24  # a larger sample of them is read again for each trial
 
 
 class _Choice(NamedTuple):
@@ -44,10 +46,23 @@ class _Choice(NamedTuple):
     min_samples_leaf: int
 
 
+def _sampled(
+    sample: Sample, numbering: Numbering | None, classes: Classes, part: Part, index: int
+) -> Part:
+    """The part's rows of the sample, as `error_moments` takes them."""
+    rows, weights = sample.rows(part, index), part.weights()
+    return Part(
+        take_rows(part.X, rows),
+        take_rows(part.y, rows),
+        None if weights is None else weights[rows],
+        None if numbering is None else numbering.units_among(part, index, classes, rows),
+    )
+
+
 def _moments(
-    part: Part, index: int, forest: Forest, sample: Sample, numbering: Numbering | None
+    part: Part, index: int, forest: Forest, cut: Callable[[Part, int], Part] | None
 ) -> np.ndarray:
-    return error_moments(forest, part, index, sample.rows(part, index), numbering)
+    return error_moments(forest, part if cut is None else cut(part, index))
 
 
 class _Trials:
@@ -58,10 +73,15 @@ class _Trials:
     ) -> None:
         self._fit, self._parameters, self._seed = fit, parameters, seed
         self._judges = fit.partitions if validation is None else validation
-        self._numbering = fit.numbering if validation is None else None
+        numbering = fit.numbering if validation is None else None
         fit.schema.check(self._judges.meta)
         first_rows = fit.numbering.first_rows if validation is None else first_rows_of(validation)
-        self._sample = Sample(first_rows, _MOST_ROWS)
+        sample = Sample(first_rows, _MOST_ROWS)
+        cut = partial(_sampled, sample, numbering, fit.classes)
+        is_kept = sample.n_rows * fit.schema.n_features <= _MOST_KEPT_CELLS
+        self._cut = None if is_kept else cut
+        if is_kept:
+            self._judges = self._judges.kept("draw-sample", cut)
         self.first_share, self.final_share = (
             _CLASSIFIER_SHARES if fit.classes else _REGRESSOR_SHARES
         )
@@ -86,8 +106,10 @@ class _Trials:
         if self.sizes.get(choice, 0) < n_trees:
             forest = self.forests[choice] = self.grow(choice, n_trees)
             if self._judges.is_lazy:
-                require_whole(forest, self._fit.runner)
-            shared = forest, self._sample, self._numbering
+                (forest,) = routing_pieces(
+                    require_whole(forest, self._fit.runner), self._fit.runner
+                )
+            shared = forest, self._cut
             moments = self._judges.reduce("judge-trial", _moments, sum, *shared, indexed=True)
             if not moments[0]:
                 raise ValueError("No row with a weight above 0 is left to judge the trials.")

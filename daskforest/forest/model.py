@@ -128,9 +128,9 @@ class Forest:
         by_column = np.bincount(self.schema.feature_columns, shares, self.schema.n_columns)
         return by_column / (by_column.sum() or 1.0)
 
-    def prepare(self, matrix: np.ndarray) -> Encoded:
+    def prepare(self, matrix: np.ndarray, room: np.ndarray | None = None) -> Encoded:
         """Check a matrix of at least one row from `schema.encode`."""
-        narrow, is_rounded = narrowed(matrix)
+        narrow, is_rounded = narrowed(matrix, room)
         missing, infinite = find_irregular(frozen(narrow))
         if infinite:
             refuse_infinity(self.schema, matrix.T)
@@ -148,9 +148,11 @@ class Forest:
         block = self.schema.as_stored(block)
         if not scipy.sparse.issparse(block):
             matrix = self.schema.encode(block)
+            # One for all runs: a Dask worker hands freed memory back, and faults it in again.
+            room = np.empty(matrix[: self._run_rows].shape, np.float32)
             for start in range(0, len(matrix), self._run_rows):
                 rows = slice(start, start + self._run_rows)
-                yield rows, self.prepare(matrix[rows])
+                yield rows, self.prepare(matrix[rows], room)
             return
         self.schema.positions(block)
         block = as_csr(block)
@@ -201,8 +203,11 @@ class Forest:
         nodes = np.empty((block.shape[0], self.n_trees), np.int64)
         for rows, encoded in self.encoded_runs(block):
             for first, group in self.read_groups():
-                n_splits = np.diff(group.starts[:, SPLITS])
-                nodes[rows, first : first + group.n_trees] = leaves_of(group, encoded) + n_splits
+                n_splits, trees = (
+                    np.diff(group.starts[:, SPLITS]),
+                    slice(first, first + group.n_trees),
+                )
+                np.add(leaves_of(group, encoded), n_splits, out=nodes[rows, trees])
         return nodes
 
     def decide(self, means: np.ndarray) -> np.ndarray:

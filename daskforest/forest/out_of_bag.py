@@ -12,6 +12,7 @@ from daskforest.table.fingerprint import RowHashes
 from daskforest.table.part import Part
 from daskforest.table.schema import Schema
 from daskforest.table.units import Numbering
+from daskforest.tree.sampling import Bagging
 
 _MOST_MARKS, _LEAST_TREES = 2**24, 16
 
@@ -37,10 +38,17 @@ def left_out(
         yield bagging.row_counts(tree, first_row, part.n_rows, units) == 0
 
 
+def left_out_units(bagging: Bagging, n_trees: int, units: np.ndarray) -> Iterator[np.ndarray]:
+    """The same for any units, without their rows or the trees."""
+    return (bagging.row_counts(tree, 0, len(units), units) == 0 for tree in range(n_trees))
+
+
 def left_out_among(
     forest: Forest, part: Part, index: int, numbering: Numbering, rows: np.ndarray
 ) -> Iterator[np.ndarray]:
-    return (is_out[rows] for is_out in left_out(forest, part, index, numbering))
+    assert forest.training is not None
+    units = numbering.units_among(part, index, forest.classes, rows)
+    return left_out_units(forest.training.bagging, forest.n_trees, units)
 
 
 def _turns(forest: Forest, n_rows: int) -> Iterator[list[tuple[GroupSource, int, int]]]:

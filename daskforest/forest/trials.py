@@ -11,10 +11,9 @@ that the other trees will average away, so it favours large leaves.
 import numpy as np
 
 from daskforest.forest.model import Forest, add_trees
-from daskforest.forest.out_of_bag import left_out_among
+from daskforest.forest.out_of_bag import left_out_units
 from daskforest.forest.truth import truth_of
-from daskforest.table.part import Part, take_rows
-from daskforest.table.units import Numbering
+from daskforest.table.part import Part
 
 
 def _target_values(forest: Forest, y: object) -> np.ndarray:
@@ -26,20 +25,21 @@ def _target_values(forest: Forest, y: object) -> np.ndarray:
     return np.hstack([row[:, None] == np.arange(len(c)) for row, c in outputs], dtype=np.float64)
 
 
-def error_moments(
-    forest: Forest, part: Part, index: int, rows: np.ndarray, numbering: Numbering | None
-) -> np.ndarray:
-    """The weight of some rows, and the weighted sums of the two means.
+def error_moments(forest: Forest, part: Part) -> np.ndarray:
+    """The weight of the rows, and the weighted sums of the two means.
 
-    With a `numbering` they are training rows, and each counts only the trees that left it out.
+    Training rows have their units as `groups`, and each counts only the trees that left it out.
     """
-    if not len(rows):
+    if not part.n_rows:
         return np.zeros(3)
-    encoded = forest.prepare(forest.schema.encode(take_rows(part.X, rows)))
-    truth, weights = _target_values(forest, take_rows(part.y, rows)), part.weights()
-    is_out = np.ones((forest.n_trees, len(rows)), bool)
-    if numbering is not None:
-        is_out = np.stack(list(left_out_among(forest, part, index, numbering, rows)))
+    encoded = forest.prepare(forest.schema.encode(part.X))
+    truth, weights = _target_values(forest, part.y), part.weights()
+    is_out = np.ones((forest.n_trees, part.n_rows), bool)
+    if part.groups is not None:
+        assert forest.training is not None
+        is_out = np.stack(
+            list(left_out_units(forest.training.bagging, forest.n_trees, part.groups))
+        )
     sums, squares = np.zeros(truth.shape), np.zeros(truth.shape)
     for (group, place), marks in zip(forest.places(), is_out, strict=True):
         errors = np.multiply(truth, -1.0 * marks[:, None], order="C")
@@ -47,11 +47,10 @@ def error_moments(
         sums += errors
         squares += np.square(errors, out=errors)
     counts, own = is_out.sum(axis=0), squares.sum(axis=1)
-    weights = (counts > 1) * (1.0 if weights is None else weights[rows])
+    weights = (counts > 1) * (1.0 if weights is None else weights)
     pairs = ((sums**2).sum(axis=1) - own) / np.maximum(counts * (counts - 1), 1)
-    return (np.stack([np.ones(len(rows)), pairs, own / np.maximum(counts, 1)]) * weights).sum(
-        axis=1
-    )
+    moments = np.stack([np.ones(part.n_rows), pairs, own / np.maximum(counts, 1)])
+    return (moments * weights).sum(axis=1)
 
 
 def projected_loss(moments: np.ndarray, n_trees: int) -> float:

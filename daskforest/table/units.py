@@ -36,6 +36,11 @@ class Numbering(NamedTuple):
         units[order] = np.arange(len(labels)) + np.repeat(shifts, sizes)
         return units
 
+    def units_among(self, part: Part, index: int, classes: Classes, rows: np.ndarray) -> np.ndarray:
+        """The units of some rows of that part, even if they are positions."""
+        units = self.units(part, index, classes)
+        return self.first_rows[index] + rows if units is None else units[rows]
+
 
 def class_counts(census: Census, classes: Classes, output: int, weighted_only: bool) -> np.ndarray:
     """Parts x classes of row counts."""

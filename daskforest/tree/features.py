@@ -42,11 +42,14 @@ def _strided(matrix: np.ndarray) -> tuple[np.ndarray, int, int]:
     return first, matrix.strides[0] // matrix.itemsize, matrix.strides[1] // matrix.itemsize
 
 
-def narrowed(matrix: np.ndarray) -> tuple[np.ndarray, bool]:
-    """The matrix as traversal reads it, and whether any value was rounded."""
+def narrowed(matrix: np.ndarray, room: np.ndarray | None = None) -> tuple[np.ndarray, bool]:
+    """The matrix as traversal reads it, and whether any value was rounded. A copy goes into `room`."""
+    if matrix.dtype == np.float32 and matrix.flags.c_contiguous:
+        return matrix, False
+    narrow = np.empty(matrix.shape, np.float32) if room is None else room[: len(matrix)]
     if matrix.dtype == np.float32 or not matrix.size:
-        return np.ascontiguousarray(matrix, np.float32), False
-    narrow = np.empty(matrix.shape, np.float32)
+        narrow[:] = matrix
+        return narrow, False
     return narrow, _narrow_all(*_strided(matrix), narrow)
 
 

@@ -14,7 +14,7 @@ import pytest
 from sklearn.base import clone
 from sklearn.metrics import balanced_accuracy_score
 
-from daskforest import RandomForestClassifier, RandomForestRegressor
+from daskforest import RandomForestClassifier, RandomForestRegressor, tune
 from tests.support import assert_same_forest, forbid_computing, make_numbers
 
 X, QUANTITY, LABELS = make_numbers(100, 12)
@@ -142,6 +142,24 @@ def test_reads_of_the_source_do_not_grow_with_the_trees():
     data = loaded_by(load)
     RandomForestClassifier(40).fit(data[COLUMNS], data.y, data.w)
     assert reads == dict.fromkeys(range(4), 2)
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_tuning_reads_its_sample_once_unless_that_is_too_large(monkeypatch, grouped):
+    monkeypatch.setattr("daskforest.estimators.tuning._MOST_ROWS", 60)
+    reads = Counter()
+
+    def load(index):
+        reads[index] += 1
+        return FRAME.iloc[[slice(70), slice(0), slice(70, 71), slice(71, None)][index]]
+
+    data = loaded_by(load)
+    groups = data.a.fillna(0).round(1) if grouped else None
+    given = RandomForestClassifier(10, random_state=0), data[COLUMNS], data.y, data.w, groups
+    kept, n_reads = tune(*given).trials_, reads.pop(0)
+    monkeypatch.setattr("daskforest.estimators.tuning._MOST_KEPT_CELLS", 0)
+    pd.testing.assert_frame_equal(tune(*given).trials_, kept, check_exact=True)
+    assert n_reads <= 4 < len(kept) < reads[0]
 
 
 def test_rows_keep_their_targets_when_each_read_has_a_new_order():

@@ -252,6 +252,19 @@ def test_a_forest_in_pieces_gives_the_same_answers(client, monkeypatch, as_array
     np.testing.assert_array_equal(out_of_bag, expected.oob_decision_function_)
 
 
+def test_intervals_are_calibrated_when_no_worker_holds_the_forest(client, monkeypatch):
+    monkeypatch.setattr(group, "GROUP_BYTES", 1)
+    X, y, _ = make_numbers(300)
+    model = regressor(n_estimators=60, quantiles=True)
+    with dask.config.set(scheduler="threads"):
+        expected = clone(model).fit(X, y)
+    with budget("400kB"):
+        model.fit(da.from_array(X, ((100, 0, 1, 199), -1)), y)
+        with pytest.raises(MemoryError, match="Save it"):
+            model.apply(lazy(X))
+    np.testing.assert_array_equal(model.predict_interval(X), expected.predict_interval(X))
+
+
 def test_no_process_holds_a_forest_that_stays_in_storage(client, tmp_path):
     model = regressor(n_estimators=8, oob_score=True)
     expected = clone(model).fit(FRAME, QUANTITY)
