@@ -67,7 +67,7 @@ def compiling(_folder):
 def cluster(folder):
     """Covertype from 8 Parquet files, with enough trees for a fit of over 10 s. Best of two."""
     table, target, _ = read_table(folder, "covertype")
-    model = daskforest.RandomForestClassifier(200, n_jobs=N_THREADS, random_state=0)
+    model = daskforest.RandomForestClassifier(250, n_jobs=N_THREADS, random_state=0)
     with tempfile.TemporaryDirectory() as scratch:
         dd.from_pandas(table.assign(y=target), 8).to_parquet(scratch)
         data = dd.read_parquet(scratch)
