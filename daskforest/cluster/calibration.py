@@ -41,10 +41,8 @@ def _draw(part: Part, index: int, bagging: Bagging, n_trees: int, numbering: Num
     is_out = np.column_stack(list(left_out_units(bagging, n_trees, units)))
     counts = is_out.any(axis=1) & (weights[rows] > 0)
     rows = rows[counts]
-    truth, jitter = (
-        real_targets(part.y)[0, rows],
-        (numbering.first_rows[index] + rows) * _GOLDEN % 1,
-    )
+    truth = real_targets(part.y)[0, rows]
+    jitter = (numbering.first_rows[index] + rows) * _GOLDEN % 1
     return _Drawn(take_rows(part.X, rows), is_out[counts], truth, jitter, weights[rows])
 
 

@@ -19,7 +19,7 @@ from daskforest.cluster.inputs import is_lazy
 from daskforest.cluster.partitions import Partitions
 from daskforest.cluster.runner import Runner
 from daskforest.cluster.sampling import Sample, first_rows_of
-from daskforest.cluster.scoring import require_whole, routing_pieces
+from daskforest.cluster.scoring import require_whole
 from daskforest.estimators.fitting import Fit
 from daskforest.estimators.forests import RandomForest
 from daskforest.estimators.parameters import Parameters, feature_count
@@ -106,9 +106,7 @@ class _Trials:
         if self.sizes.get(choice, 0) < n_trees:
             forest = self.forests[choice] = self.grow(choice, n_trees)
             if self._judges.is_lazy:
-                (forest,) = routing_pieces(
-                    require_whole(forest, self._fit.runner), self._fit.runner
-                )
+                forest = require_whole(forest, self._fit.runner).for_routing()
             shared = forest, self._cut
             moments = self._judges.reduce("judge-trial", _moments, sum, *shared, indexed=True)
             if not moments[0]:
