@@ -47,9 +47,9 @@ def _draw(part: Part, index: int, bagging: Bagging, n_trees: int, numbering: Num
 
 
 def _scores(forest: Forest, drawn: list[_Drawn]) -> np.ndarray:
-    blocks, *others, _ = zip(*drawn, strict=True)
+    blocks, is_out, truth, jitter, _ = zip(*drawn, strict=True)
     matrix = np.concatenate([forest.schema.encode(block) for block in blocks])
-    return conformity(forest, matrix, *map(np.concatenate, others))
+    return conformity(forest, matrix, *map(np.concatenate, (is_out, truth, jitter)))
 
 
 def calibrate(partitions: Partitions, forest: Forest, numbering: Numbering) -> Forest:

@@ -203,11 +203,9 @@ class Forest:
         nodes = np.empty((block.shape[0], self.n_trees), np.int64)
         for rows, encoded in self.encoded_runs(block):
             for first, group in self.read_groups():
-                n_splits, trees = (
-                    np.diff(group.starts[:, SPLITS]),
-                    slice(first, first + group.n_trees),
-                )
-                np.add(leaves_of(group, encoded), n_splits, out=nodes[rows, trees])
+                n_splits = np.diff(group.starts[:, SPLITS])
+                own = nodes[rows, first : first + group.n_trees]
+                np.add(leaves_of(group, encoded), n_splits, out=own)
         return nodes
 
     def decide(self, means: np.ndarray) -> np.ndarray:
