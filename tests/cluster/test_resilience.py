@@ -33,7 +33,9 @@ def expected():
 def mortal_cluster():
     """Nannies restart its workers. Dask gives up on a task at its first death, not its fourth."""
     strict = {"allowed_failures": 0}
-    with LocalCluster(n_workers=2, scheduler_kwargs=strict, **ON_LOOPBACK) as cluster:
+    # This long after a death, Dask closes the nanny for good if its worker happens to be down again.
+    patient = dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"})
+    with patient, LocalCluster(n_workers=2, scheduler_kwargs=strict, **ON_LOOPBACK) as cluster:
         yield cluster
 
 
